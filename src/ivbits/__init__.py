@@ -1,0 +1,35 @@
+"""Proven verdicts and effect bounds for instrumental variables under limited hidden confounding."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ivbits.core.table import Table as Table
+    from ivbits.errors import InputError as InputError
+    from ivbits.errors import SolverError as SolverError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `ivbits --help` imports no solver.
+_HOMES = {
+    "InputError": "errors",
+    "SolverError": "errors",
+    "Table": "core.table",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ivbits' has no attribute {name!r}")
+    module = import_module(f"ivbits.{_HOMES[name]}")
+    return (
+        module
+        if module.__name__.endswith(f".{name}") and not hasattr(module, name)
+        else getattr(module, name)
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""One analysis for each question a user can ask."""

@@ -1,0 +1,1 @@
+"""Tables, assumptions and estimands: the axis order and the labels live here."""

@@ -1,0 +1,234 @@
+"""The table of instrument, treatment and outcome that every analysis starts from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivbits.core.limits import check_cells, check_levels
+from ivbits.core.variable import Level, Variable, numbered
+from ivbits.errors import InputError
+from ivbits.solvers.arrays import Floats, Indices, Mask
+
+Labels = Mapping[str, Sequence[Level]]
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Survey weights, summed in each cell. Axes (stratum, z, x, y)."""
+
+    name: str
+    totals: Floats
+    squares: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """The (weighted) number of rows in each pair of cluster and cell that occurs.
+
+    `cluster` numbers the clusters from 0, and `cell` indexes the flattened (stratum, z, x, y) array.
+    """
+
+    name: str
+    cluster: Indices
+    cell: Indices
+    totals: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """How many people have each instrument, treatment and outcome, in each stratum of the covariates.
+
+    Make one with `ivbits.tabulate`, `Table.from_counts` or `Table.from_probabilities`.
+
+    Attributes:
+        cells: Numbers of rows, or probabilities if `exact`. Axes (stratum, z, x, y).
+        strata: The covariates' combinations, or None, in which case there is one stratum.
+        exact: Whether the table is a known distribution, with no sampling error.
+        left_out: The number of rows that were not counted, by reason.
+        cuts_tried: How many sets of cut points were compared on these rows. Tests and intervals divide
+            their `alpha` by it.
+        empty_by_design: The (z, x, y) cells that no one can fall in. See `declare_empty`.
+        notes: Anything else about the reading of the data that a result should repeat.
+        source: Where the data come from: a file's name, or a published table's credit.
+    """
+
+    cells: Floats
+    instrument: Variable
+    treatment: Variable
+    outcome: Variable
+    strata: Variable | None = None
+    exact: bool = False
+    weights: Weights | None = None
+    clusters: Clusters | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    cuts_tried: int = 1
+    empty_by_design: Mask | None = None
+    notes: tuple[str, ...] = ()
+    source: str | None = None
+
+    def __post_init__(self) -> None:
+        roles = {"instrument": self.instrument, "treatment": self.treatment, "outcome": self.outcome}
+        roles = roles if self.strata is None else {"covariates": self.strata, **roles}
+        for role, variable in roles.items():
+            check_levels(role, variable.name, len(variable))
+        check_cells({variable.name: len(variable) for variable in roles.values()})
+        shape = (1,) * (self.strata is None) + tuple(len(variable) for variable in roles.values())
+        if self.cells.shape != shape:
+            raise InputError(
+                f"The labels describe a table of shape {shape}, but it has shape {self.cells.shape}."
+            )
+        for role in ("treatment", "outcome"):
+            if len(roles[role]) < 2:
+                raise InputError(
+                    f"The {role} {roles[role].name!r} has only one level, {roles[role].listing()}. "
+                    "It needs at least two."
+                )
+        if not self.mass.sum() > 0:
+            raise InputError("The table is empty: its counts or weights are all zero.")
+        self.cells.flags.writeable = False
+
+    @classmethod
+    def from_counts(cls, counts: ArrayLike, *, labels: Labels | None = None) -> Self:
+        """Make a sample from whole numbers with axes (z, x, y), or (stratum, z, x, y).
+
+        `labels` maps each axis's name to its levels, in the order of the axes. Without it the axes are
+        z, x and y, with levels 0, 1, …
+
+        >>> Table.from_counts([[[158, 14], [0, 0]], [[52, 12], [23, 78]]]).n
+        337
+        """
+        return cls._from_array(checked_counts(counts), labels, exact=False)
+
+    @classmethod
+    def from_probabilities(cls, joint: ArrayLike, *, labels: Labels | None = None) -> Self:
+        """Make a table with no sampling error from the joint distribution P(z, x, y)."""
+        cells = checked_array(joint, "Probabilities")
+        if abs(cells.sum() - 1) > 1e-6:
+            raise InputError(
+                f"Probabilities must sum to 1 over the whole table, but these sum to {cells.sum():.8g}. "
+                "Multiply P(x, y | z) by P(z), or use Table.from_counts for counts."
+            )
+        return cls._from_array(cells / cells.sum(), labels, exact=True)
+
+    @classmethod
+    def _from_array(cls, cells: Floats, labels: Labels | None, *, exact: bool) -> Self:
+        if cells.ndim not in (3, 4) or cells.size == 0:
+            raise InputError(
+                f"A table has axes (z, x, y) or (stratum, z, x, y), but the shape is {cells.shape}."
+            )
+        if labels is None:
+            names = ("stratum", "z", "x", "y")[-cells.ndim :]
+            axes = [numbered(name, size) for name, size in zip(names, cells.shape, strict=True)]
+        elif len(labels) == cells.ndim:
+            axes = [
+                Variable(name, tuple(np.asarray(levels, object).tolist())) for name, levels in labels.items()
+            ]
+        else:
+            raise InputError(f"labels names {len(labels)} axes, but the table has {cells.ndim}.")
+        strata = axes[0] if cells.ndim == 4 else None
+        return cls(cells.reshape(-1, *cells.shape[-3:]), axes[-3], axes[-2], axes[-1], strata, exact)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of levels of (z, x, y)."""
+        return self.cells.shape[1:]
+
+    @property
+    def n(self) -> int | None:
+        """The number of rows counted, or None for a known distribution."""
+        return None if self.exact else round(self.cells.sum())
+
+    @property
+    def counts(self) -> Floats:
+        """The unweighted numbers of rows, summed over strata. Axes (z, x, y)."""
+        if self.exact:
+            raise InputError("A table made from probabilities has no counts.")
+        return np.asarray(self.cells.sum(axis=0))
+
+    @property
+    def mass(self) -> Floats:
+        """The cells, or their survey weights if there are any. Axes (stratum, z, x, y)."""
+        return self.cells if self.weights is None else self.weights.totals
+
+    @property
+    def joint(self) -> Floats:
+        """P(z, x, y), weighted and summed over strata."""
+        return np.asarray(self.mass.sum(axis=0) / self.mass.sum())
+
+    def declare_empty(self, *cells: Sequence[Level]) -> Self:
+        """Return the table with cells that the design makes impossible, which narrows its intervals.
+
+        Each cell is (instrument, treatment) or (instrument, treatment, outcome), by label. In a trial whose
+        control arm cannot get the drug, use `table.declare_empty((0, 1))`.
+        """
+        empty = np.zeros(self.shape, bool) if self.empty_by_design is None else self.empty_by_design.copy()
+        for cell in cells:
+            if not isinstance(cell, tuple | list) or len(cell) not in (2, 3):
+                raise InputError(
+                    f"An empty cell is (instrument, treatment) or (instrument, treatment, outcome), not {cell!r}."
+                )
+            axes = (self.instrument, self.treatment, self.outcome)[: len(cell)]
+            where = tuple(axis.position(level) for axis, level in zip(axes, cell, strict=True))
+            if self.cells.sum(axis=0)[where].any():
+                named = ", ".join(axis.phrase(at) for axis, at in zip(axes, where, strict=True))
+                raise InputError(
+                    f"The cell {named} is declared empty by design, but the data have people in it."
+                )
+            empty[where] = True
+        if empty.all(axis=(1, 2)).any():
+            raise InputError(
+                f"A whole level of {self.instrument.name!r} cannot be empty by design. Leave it out."
+            )
+        return replace(self, empty_by_design=empty)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the variables, the cells and the rows left out, as plain data."""
+        return {
+            "n": self.n,
+            "source": self.source,
+            "instrument": self.instrument.to_dict(),
+            "treatment": self.treatment.to_dict(),
+            "outcome": self.outcome.to_dict(),
+            "strata": None if self.strata is None else self.strata.to_dict(),
+            "weight": None if self.weights is None else self.weights.name,
+            "cluster": None if self.clusters is None else self.clusters.name,
+            "counts": None if self.exact else self.counts.astype(int).tolist(),
+            "joint": self.joint.tolist(),
+            "left_out": dict(self.left_out),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        axes = [
+            axis for axis in (self.strata, self.instrument, self.treatment, self.outcome) if axis is not None
+        ]
+        size = "probabilities" if self.exact else f"{self.n:,} rows"
+        return f"<Table of {size}: {' × '.join(f'{axis.name} ({axis.listing(4)})' for axis in axes)}>"
+
+
+def checked_array(values: ArrayLike, what: str) -> Floats:
+    """Copy `values` to an array, refusing anything but finite numbers that are not negative."""
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers: {error}") from None
+    for bad, rule in ((~np.isfinite(array), "be finite"), (array < 0, "not be negative")):
+        if bad.any():
+            where = tuple(np.argwhere(bad)[0].tolist())
+            raise InputError(f"{what} must {rule}, but the entry at {where} is {array[where]}.")
+    return array
+
+
+def checked_counts(values: ArrayLike) -> Floats:
+    """Like `checked_array`, and refuse fractions."""
+    counts = checked_array(values, "Counts")
+    fractional = counts != np.round(counts)
+    if fractional.any():
+        raise InputError(
+            f"Counts must be whole numbers, but one is {counts[fractional][0]}. Use Table.from_probabilities "
+            "for a distribution, or tabulate with a weight for survey weights."
+        )
+    return counts

@@ -1,0 +1,1 @@
+"""Where tables come from: files, data frames, simulators and published examples."""
