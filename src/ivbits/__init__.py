@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ivbits.core.table import Table as Table
+    from ivbits.data import simulate as simulate
+    from ivbits.data.examples import example as example
     from ivbits.errors import InputError as InputError
     from ivbits.errors import SolverError as SolverError
 
@@ -15,6 +17,8 @@ _HOMES = {
     "InputError": "errors",
     "SolverError": "errors",
     "Table": "core.table",
+    "example": "data.examples",
+    "simulate": "data.simulate",
 }
 
 __all__ = sorted(_HOMES)
