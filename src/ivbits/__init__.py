@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ivbits.core.table import Table as Table
     from ivbits.data import simulate as simulate
+    from ivbits.data.bins import Cuts as Cuts
+    from ivbits.data.bins import InformativeCuts as InformativeCuts
+    from ivbits.data.bins import Quantiles as Quantiles
     from ivbits.data.examples import example as example
+    from ivbits.data.tabulation import tabulate as tabulate
     from ivbits.errors import InputError as InputError
     from ivbits.errors import SolverError as SolverError
 
@@ -14,11 +18,15 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {
+    "Cuts": "data.bins",
+    "InformativeCuts": "data.bins",
     "InputError": "errors",
+    "Quantiles": "data.bins",
     "SolverError": "errors",
     "Table": "core.table",
     "example": "data.examples",
     "simulate": "data.simulate",
+    "tabulate": "data.tabulation",
 }
 
 __all__ = sorted(_HOMES)

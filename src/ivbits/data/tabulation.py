@@ -1,0 +1,85 @@
+"""From a file or a data frame to a Table."""
+
+from collections.abc import Iterable, Mapping
+
+from ivbits.core.table import Table
+from ivbits.core.variable import Level
+from ivbits.data.assembly import assemble
+from ivbits.data.axes import axes_of
+from ivbits.data.bins import Bins
+from ivbits.data.passes import checked_count, finish, preview, require_same_rows, settle_marks
+from ivbits.data.reading import open_source
+from ivbits.data.request import Missing, Names, check_distinct, make_request
+from ivbits.data.spelling import Mark
+
+
+def tabulate(
+    data: object,
+    *,
+    instrument: Names | None = None,
+    treatment: Names,
+    outcome: Names,
+    count: str | None = None,
+    weight: str | None = None,
+    cluster: str | None = None,
+    covariates: Names = (),
+    bins: Mapping[str, Bins] | None = None,
+    missing: Missing = (),
+    levels: Mapping[str, Iterable[Level]] | None = None,
+    decimal: Mark | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Count the people with each instrument, treatment and outcome.
+
+    Args:
+        data: The path of a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; "-" for standard input; or
+            a pandas, Polars, PyArrow, DuckDB, Dask or PySpark frame.
+        instrument: A column, or a list of columns to merge. None gives an instrument with one level.
+        treatment: A column, or a list of columns to merge.
+        outcome: A column, or a list of columns to merge.
+        count: A column that says how many people each row stands for.
+        weight: A column of survey weights, each person's own if there is also a count.
+        cluster: A column that names groups whose members were not sampled independently.
+        covariates: Columns whose combinations become the strata.
+        bins: For each column to bin: its cut points, `Cuts`, `Quantiles`, `InformativeCuts`, or a text
+            such as "400,700", "q4" or "mi3".
+        missing: Codes that mean missing besides NA, "." and an empty cell, for all columns or by column.
+        levels: For any column, all its levels in the order wanted.
+        decimal: The decimal mark, needed only where a number such as 1,234 is ambiguous.
+        sheet: The name of a workbook's sheet. By default, the first that has the columns.
+        encoding: A file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+
+    Raises:
+        InputError: If the data or an option cannot be used. The message names the cause.
+
+    >>> import pandas as pd
+    >>> rows = pd.DataFrame({"arm": ["drug", "placebo", "drug", None], "weeks": [3, 9, 12, 5]})
+    >>> table = tabulate(rows, treatment="arm", outcome="weeks", bins={"weeks": [6]})
+    >>> table.treatment.levels, table.outcome.levels, table.left_out
+    (('placebo', 'drug'), ('(-inf, 6]', '(6, inf)'), {'missing arm': 1})
+    """
+    request = make_request(
+        {
+            "instrument": instrument,
+            "treatment": treatment,
+            "outcome": outcome,
+            "covariates": covariates,
+            "cluster": cluster,
+            "count": count,
+            "weight": weight,
+        },
+        bins=bins,
+        missing=missing,
+        levels=levels,
+        decimal=decimal,
+    )
+    with open_source(data, request.names, sheet=sheet, encoding=encoding) as source:
+        columns = request.columns(source)
+        check_distinct(columns)
+        settle_marks(source, columns)
+        first = checked_count(source, preview(source), columns)
+        tally = checked_count(source, source.frame, columns)
+        require_same_rows(tally.groups.rows.any() or not first.groups.rows.any())
+        tally = finish(tally)
+        return assemble(tally, axes_of(tally), tally.left_out())
