@@ -92,10 +92,6 @@ def run(quick: bool) -> list[dict]:
 
 
 if __name__ == "__main__":
-    for row in run(quick="--quick" in sys.argv):
-        print(
-            ", ".join(
-                f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
-                for key, value in row.items()
-            )
-        )
+    import pandas as pd
+
+    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ivbits.analyses.latent_search import latent_search as latent_search
     from ivbits.core.table import Table as Table
     from ivbits.data import simulate as simulate
     from ivbits.data.bins import Cuts as Cuts
@@ -25,6 +26,7 @@ _HOMES = {
     "SolverError": "errors",
     "Table": "core.table",
     "example": "data.examples",
+    "latent_search": "analyses.latent_search",
     "simulate": "data.simulate",
     "tabulate": "data.tabulation",
 }

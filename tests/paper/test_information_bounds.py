@@ -161,7 +161,8 @@ def test_a_faulty_solver_only_widens_the_bounds(monkeypatch, fault):
 def test_a_binary_table_loads_no_solver():
     script = (
         "import sys, numpy, ivbits; from ivbits.solvers.information import information_bounds as solve\n"
-        "solve(ivbits.example('flu').joint, 1, numpy.arange(2.), confounding=.3, leakage=0, exchangeable=True)\n"
+        "solve(ivbits.example('flu').joint, 1, numpy.arange(2.),"
+        "confounding=0.3, leakage=0, exchangeable=True)\n"
         "sys.exit('scipy' in sys.modules or 'clarabel' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
