@@ -6,6 +6,7 @@ Shcherbina 2004), so it holds whatever the solver's status, tolerance or mistake
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import clarabel
@@ -48,14 +49,14 @@ class Program:
 
         The bound is inf only if the set is proven empty.
         """
-        bound, point = self.bound_from(cost, np.zeros_like(self.limits)), None
+        bound, point = -math.inf, None
         for settings in _ATTEMPTS:
-            x, multipliers, claims_empty = self._solve(cost, settings)
-            if claims_empty and self.bound_from(np.zeros_like(cost), multipliers) > 0:
+            x, multipliers, maybe_empty = self._solve(cost, settings)
+            if maybe_empty and self.bound_from(np.zeros_like(cost), multipliers) > 0:
                 return math.inf, None
             proven = self.bound_from(cost, multipliers)
-            if proven >= bound:
-                bound, point = proven, x
+            if proven > bound:
+                bound, point = proven, x if np.isfinite(x).all() else None
             if abs(cost @ x - bound) <= _ACCEPTED_GAP:
                 break
         return bound, point
@@ -88,7 +89,7 @@ class Program:
         return y
 
     def _solve(self, cost: Floats, options: dict[str, Any]) -> tuple[Floats, Floats, bool]:
-        """Return Clarabel's point and multipliers, and whether it takes the set to be empty."""
+        """Return Clarabel's point and multipliers, and whether they may show that the set is empty."""
         settings = clarabel.DefaultSettings()
         for name, value in {"verbose": False, "direct_solve_method": "qdldl", **options}.items():
             setattr(settings, name, value)
@@ -96,10 +97,9 @@ class Program:
         cones = [clarabel.ZeroConeT(self.equalities), clarabel.NonnegativeConeT(self.inequalities)]
         cones += [clarabel.ExponentialConeT()] * triples
         size = len(cost)
-        no_quadratic = csc_array((np.zeros(0), np.zeros(0, int), np.zeros(size + 1, int)), (size, size))
         try:
             found = clarabel.DefaultSolver(
-                no_quadratic, cost, self.matrix, self.limits, cones, settings
+                _zero_matrix(size), cost, self.matrix, self.limits, cones, settings
             ).solve()
         except BaseException as error:
             # A Rust panic is not an Exception, and its class cannot be imported.
@@ -143,15 +143,19 @@ class Builder:
 
     def program(self) -> Program:
         """Stack what was collected."""
-        stack = _Rows()
+        entries, limits, count = [], [], 0
         for block in (self._equalities, self._inequalities, self._triples):
-            if block.limits:
-                stack.add(np.concatenate(block.limits), block.entries)
-        rows, columns, values = (np.concatenate(part) for part in zip(*stack.entries, strict=True))
-        low, high, kept = np.concatenate(self._low), np.concatenate(self._high), values != 0
-        matrix = csc_array((values[kept], (rows[kept], columns[kept])), shape=(stack.count, len(low)))
-        limits = np.concatenate(stack.limits)
-        return Program(matrix, limits, self._equalities.count, self._inequalities.count, low, high)
+            entries += [(rows + count, columns, values) for rows, columns, values in block.entries]
+            limits += block.limits
+            count += block.count
+        rows, columns, values = (np.concatenate(part) for part in zip(*entries, strict=True))
+        low, high = np.concatenate(self._low), np.concatenate(self._high)
+        order = np.lexsort((rows, columns))
+        order = order[values[order] != 0]
+        starts = np.searchsorted(columns[order], np.arange(len(low) + 1))
+        matrix = csc_array((values[order], rows[order], starts), shape=(count, len(low)))
+        counts = self._equalities.count, self._inequalities.count
+        return Program(matrix, np.concatenate(limits), *counts, low, high)
 
 
 class _Rows:
@@ -163,8 +167,15 @@ class _Rows:
         self.count = 0
 
     def add(self, limits: ArrayLike, entries: list[tuple[Any, Any, Any]]) -> None:
-        for entry in entries:
-            rows, columns, values = (part.ravel() for part in np.broadcast_arrays(*entry))
-            self.entries.append((rows + self.count, columns, values))
+        for rows, columns, values in entries:
+            # Adding zeros broadcasts several times faster than np.broadcast_arrays.
+            zeros = np.zeros(np.broadcast(rows, columns, values).shape, np.intp)
+            parts = zeros + rows + self.count, zeros + columns, zeros + values
+            self.entries.append((parts[0].ravel(), parts[1].ravel(), parts[2].ravel()))
         self.limits.append(np.asarray(limits, float).ravel())
         self.count += len(self.limits[-1])
+
+
+@lru_cache(maxsize=32)
+def _zero_matrix(size: int) -> Any:
+    return csc_array((size, size))

@@ -15,12 +15,17 @@ a conic program narrows it. Information is in nats inside this file.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ivbits.solvers.arrays import Floats, Indices, Pair
 from ivbits.solvers.closed_forms import ROUNDING, occupied_arms
 from ivbits.solvers.entropy import conditional_information, entropy_terms
+
+if TYPE_CHECKING:
+    from ivbits.solvers.conic import Program
 
 _NATS_PER_BIT = math.log(2)
 # A cell this small upsets the solver, and can hide too little information to be worth a cone.
@@ -103,15 +108,19 @@ def _walk_outward(observed: Floats, treated: Floats, others: Floats, centre: Flo
     rest = np.maximum(treated - observed, 0)
     # The information is H(X = x) - H(X = x | Y_x = y), so the last term has this floor.
     floor = _split_entropy(treated, others) - budget - ROUNDING
+    floor = floor - _nats(observed) - _nats(rest)
+    # Its four terms in c are ±(-p log p), each at p = offset + slope c. Axes (term, trial, end, z, y).
+    offsets = np.stack([0 * rest, others + 0 * rest, observed, rest + others])[:, None, None]
+    slopes = np.stack([others, -others, others, -others])[:, None, None]
     limits = np.array([0.0, 1.0])[:, None, None]
     inner, step = np.stack([centre, centre]), limits - centre
     # A small array costs the same for one trial point as for many.
-    bits = 6 if observed.size <= 8 else 3 if observed.size <= 64 else 1
+    bits = 4 if observed.size <= 16 else 2 if observed.size <= 256 else 1
     trials = np.arange(1, 2**bits)[:, None, None, None]
     for _ in range(36 // bits):
         step /= 2**bits
-        hidden = others * (inner + trials * step)
-        within = _split_entropy(observed, hidden) + _split_entropy(rest, others - hidden) >= floor
+        terms = _nats(offsets + slopes * (inner + trials * step))
+        within = terms[0] + terms[1] - terms[2] - terms[3] >= floor
         inner += step * np.logical_and.accumulate(within, axis=0).sum(axis=0)
     return np.asarray(np.clip(inner + step, 0, 1))
 
@@ -167,11 +176,11 @@ class _Problem:
         """Return a proven lower bound from the conic program, or inf if it is proven infeasible."""
         arms = self._open_arms()
         if self.leakage > 0 or len(arms) <= _ARMS_PER_ROUND:
-            return self._relaxed_minimum(scores, arms)[0]
+            return self._full_program.minimum(scores)[0]
         # Many arms share one q, and few of them bind. Leaving out the rest can only lower the bound.
         chosen, bound = arms[:0], -math.inf
         for _ in range(_MOST_ROUNDS):
-            found, q = self._relaxed_minimum(scores, chosen)
+            found, q = self._program(chosen).minimum(scores)
             bound = max(bound, found)
             if q is None:
                 break
@@ -183,8 +192,12 @@ class _Problem:
             chosen = np.r_[chosen, broken[np.argsort(-excess[broken])[:_ARMS_PER_ROUND]]]
         return bound
 
-    def _relaxed_minimum(self, scores: Floats, arms: Indices) -> tuple[float, Floats | None]:
-        """Solve with the limit on confounding in the given arms only. Return the bound and P(Y_x)."""
+    @cached_property
+    def _full_program(self) -> "_Conic":
+        return self._program(self._open_arms())
+
+    def _program(self, arms: Indices) -> "_Conic":
+        """Write the conic program, with the limit on confounding in the given arms only."""
         from ivbits.solvers.conic import Builder
 
         build = Builder()
@@ -218,11 +231,23 @@ class _Problem:
             build.relative_entropy(terms, 0.0, (q, 1.0), pooled)
             build.at_most([self.leakage + ROUNDING], 0, (terms, weights))
 
-        program = build.program()
-        cost = np.zeros_like(program.low)
-        cost[q] = weights * scores
-        bound, point = program.minimum(cost)
-        return bound, None if point is None else (weights * point[q]).sum(axis=0)
+        return _Conic(build.program(), q, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class _Conic:
+    """A conic program in which P(Y_x) is the sum over rows of `weights` times the variables `q`."""
+
+    program: "Program"
+    q: Indices
+    weights: Floats
+
+    def minimum(self, scores: Floats) -> tuple[float, Floats | None]:
+        """Return a proven lower bound on scores · P(Y_x), and the solver's P(Y_x) if it has one."""
+        cost = np.zeros_like(self.program.low)
+        cost[self.q] = self.weights * scores
+        bound, point = self.program.minimum(cost)
+        return bound, None if point is None else (self.weights * point[self.q]).sum(axis=0)
 
 
 def _least_in_box(scores: Floats, low: Floats, high: Floats) -> float:
