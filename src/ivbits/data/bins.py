@@ -126,7 +126,7 @@ def rule_of(bins: Bins) -> Rule:
         return bins
     if isinstance(bins, str):
         return _rule_from_text(bins)
-    if not isinstance(bins, Cuts | Iterable):
+    if not hasattr(bins, "__iter__") and not isinstance(bins, Cuts):
         raise InputError(f"{bins!r} is ambiguous. Use [{bins!r}] for a cut point, or Quantiles({bins!r}).")
     cuts = bins if isinstance(bins, Cuts) else Cuts(bins)
     if not cuts.points:

@@ -17,7 +17,17 @@ import narwhals as nw
 from ivbits.core.variable import Level
 from ivbits.data.bins import Cuts, Rule
 from ivbits.data.source import Field, Frame
-from ivbits.data.spelling import GROUPED, MISSING_WORDS, NUMBER, SPACES, THOUSANDS, Mark, fold, read_number
+from ivbits.data.spelling import (
+    EITHER_WAY,
+    GROUPED,
+    MISSING_WORDS,
+    NUMBER,
+    SPACES,
+    THOUSANDS,
+    Mark,
+    fold,
+    read_number,
+)
 
 Role = Literal["instrument", "treatment", "outcome", "covariates", "cluster", "count", "weight"]
 Raw = int | float | str | None
@@ -89,13 +99,14 @@ class Column:
 
     def _parsed(self) -> nw.Expr:
         """The engine's `read_number`."""
-        text = nw.col(self.field.key).str.strip_chars(SPACES).str.replace_all("−", "-", literal=True)
+        text = nw.col(self.field.key).str.replace_all(f"[{SPACES}]+", " ").str.strip_chars(" ")
+        text = text.str.replace_all("−", "-", literal=True)
         grouped = text.str.contains(GROUPED[self.mark])
-        if self.mark_stated:
-            ungrouped = text.str.replace_all(THOUSANDS[self.mark], "", literal=True)
-            text = nw.when(grouped).then(ungrouped).otherwise(text)
-        readable = text.str.contains(NUMBER) if self.mark_stated else text.str.contains(NUMBER) & ~grouped
-        return nw.when(readable).then(text.str.replace_all(",", ".", literal=True)).cast(nw.Float64)
+        plain = nw.when(grouped).then(text.str.replace_all(THOUSANDS[self.mark], "")).otherwise(text)
+        readable = grouped | text.str.contains(NUMBER)
+        if not self.mark_stated:
+            readable &= ~(grouped & text.str.contains(EITHER_WAY))
+        return nw.when(readable).then(plain.str.replace_all(",", ".", literal=True)).cast(nw.Float64)
 
     def _grouping(self) -> nw.Expr:
         if not self.measured:

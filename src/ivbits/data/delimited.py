@@ -21,6 +21,7 @@ from ivbits.data.spelling import SPACES
 from ivbits.errors import InputError
 
 _SAMPLE_BYTES = 1 << 23
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 
@@ -43,7 +44,7 @@ class GridSource(Source):
             raise InputError(f"{name} is empty.")
         positions = find_columns(names, header.cells)
         self._connection, self._scratch = connection, scratch
-        self._body = lambda: body(rows(), header, name)
+        self._body: Callable[[], Iterator[Row]] = lambda: body(rows(), header, name)
         self._positions = {key_of(position): position for position in sorted(positions.values())}
         self._in_place = regular is not None
         if regular is None:
@@ -133,13 +134,12 @@ def _sample(path: Path) -> bytes:
 
 def _codec(sample: bytes, encoding: str | None, name: str) -> str:
     if encoding is None:
-        # No threshold, since a table of codes looks like noise to a detector tuned on prose.
-        match = from_bytes(
-            sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False
-        ).best()
-        if match is None:
+        # The first that decodes wins: the library's own ranking is tuned on prose, and misreads tables.
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+        possible = [one for match in matches for one in match.could_be_from_charset]
+        if not possible:
             raise _not_text(name)
-        encoding = match.encoding
+        encoding = min(possible, key=_ENCODINGS.index)
     try:
         "".encode(encoding)
     except LookupError:

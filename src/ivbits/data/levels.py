@@ -160,6 +160,8 @@ def _refuse_strays(
             cause = "which looks like a row of totals. Remove the row"
         elif text == fold(column.name) and len(present) > 2 and spellings[text].total() == 1:
             cause = "which looks like a repeated header. Remove the row"
+        elif text.rstrip(".,;:!") in set(texts) - {text}:
+            cause = "which differs from another level only in punctuation. Correct it"
         elif numbers >= len(texts) and not _CONTROL.fullmatch(text) and not _RANGE.fullmatch(text):
             cause = "but its other values are numbers. Correct it"
         else:
@@ -196,7 +198,9 @@ def _notes(
     ]
     if varied:
         shown = ", ".join(varied[:5]) + ", …" * (len(varied) > 5)
-        notes.append(f"In {column.name}, spellings of {shown} that differ only in letter case were merged.")
+        notes.append(
+            f"In {column.name}, spellings of {shown} that differ only in the case or form of letters were merged."
+        )
     if not column.declared and not column.field.labels and column.role != "instrument":
         notes += [
             f"In {column.name}, {code} is taken as a level. If it means missing, name it as a missing code."

@@ -8,7 +8,8 @@ import duckdb
 
 from ivbits.data.database import quoted_path
 from ivbits.data.frames import arrow_order, read_frame
-from ivbits.data.source import Source, find_column
+from ivbits.data.source import Source
+from ivbits.data.spelling import find_column
 
 
 def read_parquet(

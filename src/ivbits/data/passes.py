@@ -66,9 +66,8 @@ def require_whole(tally: Tally) -> None:
 def require_rows(tally: Tally) -> None:
     """Refuse data in which no row counts."""
     if not tally.kept.any():
-        raise InputError(
-            f"There are no rows to count in {tally.source.name or 'the data'}.{in_words(tally.left_out())}"
-        )
+        name = tally.source.name or "the data"
+        raise InputError(f"There are no rows to count in {name}.{in_words(tally.left_out())}")
 
 
 def all_usable(unusable: Mapping[Column, Sequence[Raw]]) -> nw.Expr:
@@ -110,6 +109,8 @@ def finish(tally: Tally) -> Tally:
 
 
 def require_same_rows(same: bool) -> None:
-    """Refuse data that changed between passes, as a stream does."""
+    """Refuse data that changed between passes, as a random sample does."""
     if not same:
-        raise InputError("The data changed between two readings. Store a stream or a random sample first.")
+        raise InputError(
+            "The data changed between two readings. If they are a random sample, store it first."
+        )

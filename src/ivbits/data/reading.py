@@ -63,9 +63,9 @@ def _plain_file(path: Path | None, name: str, suffix: str, scratch: Path) -> Pat
     try:
         if path is None or not path.is_file():
             piped = scratch / f"piped{suffix}"
-            with nullcontext(sys.stdin.buffer) if path is None else path.open("rb") as pipe:
-                with piped.open("wb") as copy:
-                    shutil.copyfileobj(pipe, copy)
+            opened = nullcontext(sys.stdin.buffer) if path is None else path.open("rb")
+            with opened as pipe, piped.open("wb") as copy:
+                shutil.copyfileobj(pipe, copy)
             path = piped
         with path.open("rb") as file:
             start = file.read(2)

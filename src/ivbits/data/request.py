@@ -95,7 +95,7 @@ def _by_column(settings: Mapping[str, Setting] | None, names: list[str], option:
     """Key an option by the columns' names as they were given for their roles."""
     if not isinstance(settings, Mapping | None):
         raise InputError(f"{option} must map the names of columns to their {option}, but it is {settings!r}.")
-    matched = {}
+    matched: dict[str, Setting] = {}
     for given, setting in (settings or {}).items():
         found = [name for name in names if name == given]
         found = found or [name for name in names if name_key(name) == name_key(str(given))]

@@ -17,13 +17,13 @@ MISSING_WORDS = frozenset(
 )
 
 # The patterns also run inside the engines, so they keep to the syntax that all of them share.
-NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
-GROUPED = {
-    ".": r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?$",
-    ",": r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$",
+NUMBER = r"^[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+GROUPED: dict[Mark, str] = {
+    ".": r"^[+-]?[1-9][0-9]{0,2}(?:[, ][0-9]{3})+(?:\.[0-9]*)?$",
+    ",": r"^[+-]?[1-9][0-9]{0,2}(?:[. ][0-9]{3})+(?:,[0-9]*)?$",
 }
-THOUSANDS = {".": ",", ",": "."}
-_EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+THOUSANDS = {".": "[, ]", ",": "[. ]"}
+EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
 def tidy(text: str) -> str:
@@ -44,13 +44,13 @@ def plain_number(number: float) -> int | float:
 def read_number(text: str, mark: Mark, *, stated: bool) -> int | float | None:
     """Read a folded text as a number, or return None.
 
-    Either decimal mark is accepted, except where the one that is not `mark` may separate thousands.
-    Such a number is read only if the user `stated` the mark.
+    Either decimal mark is accepted, except in a number such as 1,234, where the one that is not `mark`
+    may separate thousands. Such a number is read only if the user `stated` the mark.
     """
     if re.match(GROUPED[mark], text):
-        if not stated:
+        if not stated and re.match(EITHER_WAY, text):
             return None
-        text = text.replace(THOUSANDS[mark], "")
+        text = re.sub(THOUSANDS[mark], "", text)
     if not re.match(NUMBER, text):
         return None
     # Long identifiers would lose digits as floats.
@@ -66,11 +66,12 @@ def is_ambiguous(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str], usual: Mark) -> Mark:
     """Return the decimal mark that a column's numbers show, or `usual` if they show none or both."""
-    shown: set[Mark] = {
-        "," if "," in text else "."
-        for text in texts
-        if ("," in text or "." in text) and re.match(NUMBER, text) and not _EITHER_WAY.fullmatch(text)
-    }
+    shown: set[Mark] = set()
+    for text in texts:
+        if ("," in text or "." in text) and not re.match(EITHER_WAY, text):
+            shown |= {mark for mark, pattern in GROUPED.items() if re.match(pattern, text)}
+            if re.match(NUMBER, text):
+                shown.add("," if "," in text else ".")
     return shown.pop() if len(shown) == 1 else usual
 
 

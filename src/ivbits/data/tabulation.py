@@ -7,7 +7,7 @@ from ivbits.core.variable import Level
 from ivbits.data.assembly import assemble
 from ivbits.data.axes import axes_of
 from ivbits.data.bins import Bins
-from ivbits.data.passes import checked_count, finish, preview, require_same_rows, settle_marks
+from ivbits.data.passes import checked_count, finish, preview, settle_marks
 from ivbits.data.reading import open_source
 from ivbits.data.request import Missing, Names, check_distinct, make_request
 from ivbits.data.spelling import Mark
@@ -78,8 +78,6 @@ def tabulate(
         columns = request.columns(source)
         check_distinct(columns)
         settle_marks(source, columns)
-        first = checked_count(source, preview(source), columns)
-        tally = checked_count(source, source.frame, columns)
-        require_same_rows(tally.groups.rows.any() or not first.groups.rows.any())
-        tally = finish(tally)
+        checked_count(source, preview(source), columns)
+        tally = finish(checked_count(source, source.frame, columns))
         return assemble(tally, axes_of(tally), tally.left_out())

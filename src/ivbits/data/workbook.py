@@ -26,7 +26,7 @@ def read_workbook(
     try:
         with CalamineWorkbook.from_path(path) as book:
             titles = book.sheet_names if sheet is None else [_title(sheet, book.sheet_names, name)]
-            sheets = {title: book.get_sheet_by_name(title) for title in titles}
+            sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except (CalamineError, OSError) as error:
         raise InputError(
             f"{name} cannot be read as a workbook; it may be cut short or of another type ({error})."
