@@ -15,7 +15,11 @@ GRID, ITERATIONS = 100, 200
 
 
 def numpy_run(joint, start, beta0, beta1, iterations=ITERATIONS):
-    """Return q(w|z,x,y), axes (z, x, y, w), after one run. Factors that do not depend on w are left out."""
+    """Return q(w|z,x,y), axes (z, x, y, w), after one run.
+
+    Factors that do not depend on w are left out, and a floor spares the loop from masking empty cells and
+    from denormal numbers. Both favour its speed; the floor can change a run on a near-deterministic table.
+    """
     weights, posterior = joint[..., None], start
     for _ in range(iterations):
         zxyw = weights * posterior

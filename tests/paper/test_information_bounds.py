@@ -65,6 +65,13 @@ def test_agrees_with_the_program_as_printed(family, levels):
     assert bounds(*problem) == pytest.approx(bounds(*problem, solve=cvxpy_bounds), abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_one_outcome_of_several_agrees_with_the_program_as_printed(seed):
+    model = simulate.valid(levels=3 + seed % 2, confounding=(0.05, 0.5), rng=seed)
+    problem = (model.table.joint, np.eye(3 + seed % 2)[1], model.confounding)
+    assert bounds(*problem) == pytest.approx(bounds(*problem, solve=cvxpy_bounds), abs=1e-5)
+
+
 def test_infeasible_exactly_when_the_printed_program_is():
     verdicts = []
     for seed in range(40):

@@ -142,14 +142,16 @@ class _Problem:
 
     def bounds(self, scores: Floats) -> Pair | None:
         """Return both ends for scores between 0 and 1, or None if the program is proven infeasible."""
-        low, high = self._pooled_box()
+        low, high = self._pooled_box
         if (low > high + ROUNDING).any() or low.sum() > 1 + ROUNDING or high.sum() < 1 - ROUNDING:
             return None
-        lower, upper = _least_in_box(scores, low, high), -_least_in_box(-scores, low, high)
+        lower = float(_priced_bounds(scores, low, high).max())
+        upper = -float(_priced_bounds(-scores, low, high).max())
         if not self._box_is_exact():
             lower, upper = max(lower, self._minimum(scores)), min(upper, -self._minimum(-scores))
         return (lower, upper) if lower <= upper else None
 
+    @cached_property
     def _pooled_box(self) -> tuple[Floats, Floats]:
         """Bound P(Y_x = y): it is the arms' average, and by Pinsker's inequality it is near each of them."""
         with np.errstate(over="ignore"):
@@ -173,8 +175,10 @@ class _Problem:
         return _split_entropy(treated, np.maximum(1 - treated, 0))
 
     def _minimum(self, scores: Floats) -> float:
-        """Return a proven lower bound from the conic program, or inf if it is proven infeasible."""
+        """Return a proven lower bound to set beside the box's, or inf if the program is proven infeasible."""
         arms = self._open_arms()
+        if self.leakage == 0 and self._box_is_attained(scores, arms):
+            return -math.inf
         if self.leakage > 0 or len(arms) <= _ARMS_PER_ROUND:
             return self._full_program.minimum(scores)[0]
         # Many arms share one q, and few of them bind. Leaving out the rest can only lower the bound.
@@ -184,13 +188,33 @@ class _Problem:
             bound = max(bound, found)
             if q is None:
                 break
-            explained = _split_entropy(self.observed, np.maximum(q - self.observed, 0)).sum(axis=1)
-            excess = self._treatment_entropy() - explained - self.confounding
+            excess = self._excess(q)
             broken = np.setdiff1d(arms[excess[arms] > 1e-7], chosen)
             if not broken.size:
                 break
             chosen = np.r_[chosen, broken[np.argsort(-excess[broken])[:_ARMS_PER_ROUND]]]
         return bound
+
+    def _excess(self, q: Floats) -> Floats:
+        """Return how far each arm is over its limit when all share q. Axes (…, y) become (…, z)."""
+        hidden = np.maximum(q[..., None, :] - self.observed, 0)
+        explained = _split_entropy(self.observed, hidden).sum(axis=-1)
+        return np.asarray(self._treatment_entropy() - explained - self.confounding)
+
+    def _box_is_attained(self, scores: Floats, arms: Indices) -> bool:
+        """Whether a few guesses find a shared q that reaches the box's minimum, so that no solver is needed.
+
+        The minimum fixes every level but those whose score is the price. An arm holds least information when
+        they keep the proportions that it observes. A wrong answer here could only widen the bounds.
+        """
+        low, high = self._pooled_box
+        price = scores[_priced_bounds(scores, low, high).argmax()]
+        tied = scores == price
+        fixed = np.where(scores < price, high, low) * ~tied
+        shapes = np.vstack([self.observed[arms[:_ARMS_PER_ROUND]], low, low + high]) * tied
+        guesses = fixed + (1 - fixed.sum()) * shapes / np.maximum(shapes.sum(axis=1, keepdims=True), 1e-300)
+        guesses = guesses[(guesses >= low - 1e-9).all(axis=1) & shapes.any(axis=1)]
+        return bool((self._excess(guesses).max(axis=1) <= 1e-10).any())
 
     @cached_property
     def _full_program(self) -> "_Conic":
@@ -202,7 +226,7 @@ class _Problem:
 
         build = Builder()
         shared = self.leakage == 0
-        low, high = (end[None] for end in self._pooled_box()) if shared else (self.low, self.high)
+        low, high = (end[None] for end in self._pooled_box) if shared else (self.low, self.high)
         low, high = np.maximum(low - ROUNDING, 0), high + ROUNDING
         q = build.variables(low, high)
         cell, row = np.arange(q.size).reshape(q.shape), np.arange(len(q))[:, None]
@@ -250,10 +274,10 @@ class _Conic:
         return bound, None if point is None else (self.weights * point[self.q]).sum(axis=0)
 
 
-def _least_in_box(scores: Floats, low: Floats, high: Floats) -> float:
-    """Return a lower bound, tight to rounding, on scores · q over the distributions q in a box.
+def _priced_bounds(scores: Floats, low: Floats, high: Floats) -> Floats:
+    """Return lower bounds on scores · q over the distributions q in a box, with each score as the price.
 
-    Any price for the constraint Σ q = 1 gives a bound, and the best price is one of the scores.
+    Any price for the constraint Σ q = 1 gives a bound, and the best of these is tight to rounding.
     """
     net = scores - scores[:, None]
-    return float((scores + np.minimum(net * low, net * high).sum(axis=1)).max()) - 2 * ROUNDING
+    return np.asarray(scores + np.minimum(net * low, net * high).sum(axis=1) - 2 * ROUNDING)
