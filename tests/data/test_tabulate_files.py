@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import signal
 import subprocess
 import sys
 
@@ -193,6 +194,7 @@ def test_value_labels_keep_the_order_of_their_codes_and_own_missing_codes_are_mi
     assert (table.treatment.levels, table.treatment.codes) == (("surgery", "placebo", 3), (1, 2, 3))
     assert table.outcome.levels == ("same (0)", "same (1)")
     assert table.left_out == {"missing x": 2}
+    assert "'Refused') are binned" in tabulate(path, treatment="x", outcome="y", bins={"x": [1]}).notes[0]
 
 
 def test_statas_single_precision_falls_on_the_typed_side_of_a_cut(tmp_path):
@@ -249,3 +251,17 @@ def test_an_identifier_is_refused_from_the_first_rows():
         tabulate(endless, treatment="id", outcome="y")
     with pytest.raises(InputError, match=r"'person' has more than 200 levels.* identifier"):
         tabulate(endless, treatment="person", outcome="y")
+
+
+def test_ctrl_c_stops_a_count():
+    script = (
+        "import duckdb, signal, threading, os; from ivbits import tabulate\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "endless = duckdb.sql('SELECT range % 2 AS x, range % 3 AS y FROM range(1000000000000)')\n"
+        "threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()\n"
+        "tabulate(endless, treatment='x', outcome='y')"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=20).returncode
+        == -signal.SIGINT
+    )

@@ -50,7 +50,7 @@ def test_listed_levels_set_the_order_and_keep_what_would_be_missing_merged_or_re
 
 
 def test_merged_spellings_and_likely_missing_codes_are_noted():
-    assert "'drug' that differ only in the case" in treatment_of(["drug", "drug", "Drug", "none"]).notes[0]
+    assert "'drug' that differ only in case" in treatment_of(["drug", "drug", "Drug", "none"]).notes[0]
     assert "-99 is taken as a level" in treatment_of([0, 1, -99]).notes[0]
 
 

@@ -63,6 +63,12 @@ def _binned(column: Column, cuts: Cuts, index: Indices) -> Axis:
     occupied = np.unique(index)
     empty = ", ".join(label for at, label in enumerate(cuts.labels()) if at not in occupied)
     notes = column.notes
+    labelled = [code for code in column.field.labels if code not in column.missing_numbers]
+    if labelled:
+        shown = ", ".join(repr(column.field.labels[code]) for code in labelled[:5]) + ", …" * (
+            len(labelled) > 5
+        )
+        notes += (f"The labelled values of {column.name} ({shown}) are binned by their codes.",)
     if isinstance(column.rule, Quantiles) and cuts.points:
         bins = len(cuts.points) + 1
         tied = f" Tied values leave {bins} bins, not {column.rule.bins}." * (bins < column.rule.bins)

@@ -164,9 +164,10 @@ def with_keys(frame: Frame, columns: Sequence[Column]) -> Frame:
     if texts and frame.implementation.is_duckdb():
         # Nearly every cell of a file is a plain number, and a cast reads it many times faster than a pattern.
         frame = nw.from_native(frame.to_native().project(", ".join(["*", *map(_quick_cast, texts)])))
-        numbers |= {
-            column: nw.coalesce(f"{column.key}_quick", numbers[column]).fill_nan(None) for column in texts
-        }
+        for column in texts:
+            # Not a coalesce, out of which DuckDB would hoist the patterns and run them on every row.
+            quick = nw.col(f"{column.key}_quick")
+            numbers[column] = nw.when(quick.is_null() | quick.is_nan()).then(numbers[column]).otherwise(quick)
     if measured:
         frame = frame.with_columns(number.alias(f"{column.key}_number") for column, number in numbers.items())
     return frame.with_columns(column._grouping().alias(column.key) for column in columns)

@@ -25,7 +25,7 @@ def connect(name: str) -> Iterator[duckdb.DuckDBPyConnection]:
         connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
         try:
             yield connection
-        except duckdb.OutOfMemoryException:
+        except (duckdb.OutOfMemoryException, MemoryError):
             raise InputError(
                 f"The columns of {name} have too many combinations of values to count. "
                 "Check that none is an identifier, and give bins for each continuous one."
@@ -35,12 +35,6 @@ def connect(name: str) -> Iterator[duckdb.DuckDBPyConnection]:
             raise InputError(
                 f"{name} cannot be read; it may be cut short or of another type. {cause}"
             ) from None
-        except RuntimeError as error:
-            # DuckDB reports Ctrl-C as an ordinary error.
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-                connection.interrupt()
-                raise KeyboardInterrupt from None
-            raise
 
 
 def quoted(text: str) -> str:

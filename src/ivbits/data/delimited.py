@@ -21,6 +21,7 @@ from ivbits.data.spelling import SPACES
 from ivbits.errors import InputError
 
 _SAMPLE_BYTES = 1 << 23
+_SMALL_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
@@ -122,6 +123,7 @@ def read_delimited(
         regular=(path, separator) if regular else None,
     )
     source.usual_mark = "," if separator == ";" else "."
+    source.small = len(sample) < _SMALL_BYTES
     return source
 
 

@@ -198,9 +198,7 @@ def _notes(
     ]
     if varied:
         shown = ", ".join(varied[:5]) + ", …" * (len(varied) > 5)
-        notes.append(
-            f"In {column.name}, spellings of {shown} that differ only in the case or form of letters were merged."
-        )
+        notes.append(f"In {column.name}, spellings of {shown} that differ only in case or form were merged.")
     if not column.declared and not column.field.labels and column.role != "instrument":
         notes += [
             f"In {column.name}, {code} is taken as a level. If it means missing, name it as a missing code."

@@ -58,8 +58,8 @@ def require_whole(tally: Tally) -> None:
     if not tally.groups.whole:
         names = ", ".join(repr(column.name) for column in tally.columns)
         raise InputError(
-            f"The columns {names} have more than {MOST_GROUPS:,} combinations of values. Use fewer columns or "
-            "give bins for them. Clusters of one row each need no cluster column."
+            f"The columns {names} have more than {MOST_GROUPS:,} combinations of values. Use fewer columns "
+            "or give bins for them. Clusters of one row each need no cluster column."
         )
 
 

@@ -47,13 +47,13 @@ class Source:
     name: str | None = None
     usual_mark: Mark = "."
     notes: tuple[str, ...] = ()
+    small: bool = False
+    """Whether the data are known to be too few to need a preview."""
 
     def fetch(self, result: Frame) -> Fetched:
         """Run a query on the frame, and return its columns."""
         if result.implementation.is_duckdb():
-            # Going through Arrow would import it, which takes longer than a small analysis.
-            rows = result.to_native().fetchall()
-            return {name: [row[at] for row in rows] for at, name in enumerate(result.columns)}
+            return _fetch_duckdb(result.to_native())
         collected = result.collect() if isinstance(result, nw.LazyFrame) else result
         return dict(collected.to_arrow().to_pydict())
 
@@ -64,6 +64,18 @@ class Source:
     def blank_rows(self) -> int:
         """Count the rows that are spacing, not people."""
         return 0
+
+
+def _fetch_duckdb(relation: Any) -> Fetched:
+    """Fetch plain tuples, since importing Arrow takes longer than a small analysis."""
+    try:
+        rows = relation.fetchall()
+    except RuntimeError as error:
+        # DuckDB reports Ctrl-C as an ordinary error.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+    return {name: [row[at] for row in rows] for at, name in enumerate(relation.columns)}
 
 
 def key_of(position: int) -> str:

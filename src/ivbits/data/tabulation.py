@@ -78,6 +78,7 @@ def tabulate(
         columns = request.columns(source)
         check_distinct(columns)
         settle_marks(source, columns)
-        checked_count(source, preview(source), columns)
+        if not source.small:
+            checked_count(source, preview(source), columns)
         tally = finish(checked_count(source, source.frame, columns))
         return assemble(tally, axes_of(tally), tally.left_out())
