@@ -4,7 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ivbits.analyses.bounds import bounds as bounds
+    from ivbits.analyses.classical import classical as classical
+    from ivbits.analyses.common_entropy import common_entropy as common_entropy
+    from ivbits.analyses.falsify import falsify as falsify
     from ivbits.analyses.latent_search import latent_search as latent_search
+    from ivbits.analyses.potential_outcomes import potential_outcomes as potential_outcomes
+    from ivbits.analyses.sensitivity import sensitivity as sensitivity
+    from ivbits.analyses.strength import strength as strength
+    from ivbits.core.assumptions import Assumptions as Assumptions
     from ivbits.core.table import Table as Table
     from ivbits.data import simulate as simulate
     from ivbits.data.bins import Cuts as Cuts
@@ -19,6 +27,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {
+    "bounds": "analyses.bounds",
+    "classical": "analyses.classical",
+    "common_entropy": "analyses.common_entropy",
+    "falsify": "analyses.falsify",
+    "potential_outcomes": "analyses.potential_outcomes",
+    "sensitivity": "analyses.sensitivity",
+    "strength": "analyses.strength",
+    "Assumptions": "core.assumptions",
     "Cuts": "data.bins",
     "InformativeCuts": "data.bins",
     "InputError": "errors",

@@ -53,6 +53,7 @@ class Table:
         empty_by_design: The (z, x, y) cells that no one can fall in. See `declare_empty`.
         notes: Anything else about the reading of the data that a result should repeat.
         source: Where the data come from: a file's name, or a published table's credit.
+        outcome_sample: For two samples, the second one, with axes (z, y). See `from_two_samples`.
     """
 
     cells: Floats
@@ -68,6 +69,7 @@ class Table:
     empty_by_design: Mask | None = None
     notes: tuple[str, ...] = ()
     source: str | None = None
+    outcome_sample: Floats | None = None
 
     def __post_init__(self) -> None:
         roles = {"instrument": self.instrument, "treatment": self.treatment, "outcome": self.outcome}
@@ -114,6 +116,35 @@ class Table:
         return cls._from_array(cells / cells.sum(), labels, exact=True)
 
     @classmethod
+    def from_two_samples(
+        cls, treatment: ArrayLike, outcome: ArrayLike, *, exact: bool = False, labels: Labels | None = None
+    ) -> Self:
+        """Join counts with axes (z, x) from one study to counts with axes (z, y) from another.
+
+        With `exact=True` the arrays are instead the known P(x | z) and P(y | z).
+        """
+        first, second = (
+            checked_array(array, "Probabilities") if exact else checked_counts(array)
+            for array in (treatment, outcome)
+        )
+        if first.ndim != 2 or second.ndim != 2 or len(first) != len(second):
+            raise InputError(
+                "Two samples have axes (z, x) and (z, y), with the same levels of z, "
+                f"but the shapes are {first.shape} and {second.shape}."
+            )
+        totals = np.stack([first.sum(axis=1), second.sum(axis=1)])
+        if not totals.all():
+            raise InputError("Each of the two samples needs people at every level of the instrument.")
+        if exact and np.abs(totals - 1).max() > 1e-6:
+            raise InputError(
+                f"Each row of P(x | z) and P(y | z) must sum to 1, but the sums are {totals.tolist()}."
+            )
+        # Only the margins of these cells mean anything, and only they are ever used.
+        cells = first[:, :, None] * (second / totals[1, :, None])[:, None]
+        table = cls._from_array(cells / cells.sum() if exact else cells, labels, exact=exact)
+        return replace(table, outcome_sample=second)
+
+    @classmethod
     def _from_array(cls, cells: Floats, labels: Labels | None, *, exact: bool) -> Self:
         if cells.ndim not in (3, 4) or cells.size == 0:
             raise InputError(
@@ -139,14 +170,15 @@ class Table:
     @property
     def n(self) -> int | None:
         """The number of rows counted, or None for a known distribution."""
-        return None if self.exact else round(self.cells.sum())
+        second = 0 if self.outcome_sample is None else self.outcome_sample.sum()
+        return None if self.exact else round(self.cells.sum() + second)
 
     @property
     def counts(self) -> Floats:
         """The unweighted numbers of rows, summed over strata. Axes (z, x, y)."""
         if self.exact:
             raise InputError("A table made from probabilities has no counts.")
-        return np.asarray(self.cells.sum(axis=0))
+        return self._pooled(self.cells)
 
     @property
     def mass(self) -> Floats:
@@ -156,7 +188,40 @@ class Table:
     @property
     def joint(self) -> Floats:
         """P(z, x, y), weighted and summed over strata."""
-        return np.asarray(self.mass.sum(axis=0) / self.mass.sum())
+        return self._pooled(self.mass / self.mass.sum())
+
+    def _pooled(self, cells: Floats) -> Floats:
+        if self.outcome_sample is not None:
+            raise InputError(
+                "Two samples do not show the treatment and the outcome together, which this needs."
+            )
+        return np.asarray(cells.sum(axis=0))
+
+    def without_instrument(self) -> Self:
+        """Return the table of treatment and outcome alone, to see what the limit on confounding gives by itself."""
+        self._pooled(self.cells)
+        weights, clusters, (_, arms, treatments, outcomes) = self.weights, self.clusters, self.cells.shape
+        if weights is not None:
+            weights = Weights(
+                weights.name, *(a.sum(1, keepdims=True) for a in (weights.totals, weights.squares))
+            )
+        if clusters is not None:
+            arm, place = np.divmod(clusters.cell, treatments * outcomes)
+            pairs = np.stack([clusters.cluster, arm // arms * treatments * outcomes + place])
+            (cluster, cell), pair = np.unique(pairs, axis=1, return_inverse=True)
+            clusters = Clusters(
+                clusters.name, cluster, cell, np.bincount(pair, clusters.totals).astype(float)
+            )
+        return replace(
+            self,
+            cells=self.cells.sum(axis=1, keepdims=True),
+            instrument=numbered("no instrument", 1),
+            weights=weights,
+            clusters=clusters,
+            empty_by_design=None
+            if self.empty_by_design is None
+            else np.asarray(self.empty_by_design.all(0))[None],
+        )
 
     def declare_empty(self, *cells: Sequence[Level]) -> Self:
         """Return the table with cells that the design makes impossible, which narrows its intervals.
@@ -186,6 +251,7 @@ class Table:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the variables, the cells and the rows left out, as plain data."""
+        linked = self.outcome_sample is None
         return {
             "n": self.n,
             "source": self.source,
@@ -195,8 +261,8 @@ class Table:
             "strata": None if self.strata is None else self.strata.to_dict(),
             "weight": None if self.weights is None else self.weights.name,
             "cluster": None if self.clusters is None else self.clusters.name,
-            "counts": None if self.exact else self.counts.astype(int).tolist(),
-            "joint": self.joint.tolist(),
+            "counts": self.counts.astype(int).tolist() if linked and not self.exact else None,
+            "joint": self.joint.tolist() if linked else None,
             "left_out": dict(self.left_out),
             "notes": list(self.notes),
         }

@@ -18,6 +18,7 @@ class Variable:
         levels: The labels. Numbers are kept as numbers.
         codes: The numbers behind text labels, where the file has value labels.
         cuts: For a binned column, the cut points between its levels, rising.
+        extent: For a binned column, the least and the greatest value seen, if they are known.
         closed: The end of a bin that holds its cut point.
         merged: Whether distinct values share a level. True of any column with cuts, and of merged
             columns of which one was binned.
@@ -29,6 +30,7 @@ class Variable:
     cuts: tuple[float, ...] | None = None
     closed: Literal["left", "right"] = "right"
     merged: bool = False
+    extent: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.levels)) != len(self.levels):

@@ -1,0 +1,92 @@
+"""The bounds at many limits, with a confidence band that holds at all of them together."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ivbits.analyses.budget import Budget
+from ivbits.analyses.ends import by_information, ends, hull, overlap
+from ivbits.analyses.sampling import Sampling, as_given
+from ivbits.core.estimand import Estimand
+from ivbits.core.numbers import share_apart
+from ivbits.solvers.arrays import Pair
+from ivbits.solvers.bracket import Effort
+from ivbits.solvers.problem import Evidence, Limits
+
+
+@dataclass(frozen=True)
+class Point:
+    """The bounds at one pair of limits, in bits. A pair is None where no model fits, or it does not apply.
+
+    Attributes:
+        bounds: Proven for the table as given. They get less work than in `ivbits.bounds`, so may be wider.
+        band: With sampling error.
+        information: By Theorem 4.2.
+    """
+
+    confounding: float
+    leakage: float
+    bounds: Pair | None
+    band: Pair | None
+    information: Pair | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), **self._shares()}
+
+    def row(self) -> dict[str, Any]:
+        """Return the point with a column for each end."""
+        row = {"confounding": self.confounding, "leakage": self.leakage, **self._shares()}
+        for prefix, pair in (("", self.bounds), ("band_", self.band), ("information_", self.information)):
+            row[f"{prefix}lower"], row[f"{prefix}upper"] = pair or (None, None)
+        return row
+
+    def _shares(self) -> dict[str, Any]:
+        return {
+            "confounding_share": share_apart(self.confounding),
+            "leakage_share": share_apart(self.leakage),
+        }
+
+
+def sweep(
+    estimand: Estimand,
+    sampling: Sampling,
+    rows: Sequence[Sequence[Limits]],
+    budget: Budget,
+    *,
+    floor: float = 0.0,
+    quick: bool = False,
+) -> tuple[Point, ...]:
+    """Bound the estimand at each entry of a grid of limits that loosen down its rows and along its columns.
+
+    No model fits the table as given below `floor` bits of confounding. `quick` keeps to one explicit state.
+    """
+    table, region = sampling.table, sampling.evidence("band")
+    effort = Effort(gap=budget.gap(4e-3), first_gap=2e-4, stages=1 if quick else 2, witnesses=False)
+
+    def solve(evidence: Evidence, limits: Limits, units: float) -> Pair | None:
+        return ends(estimand, evidence, limits, lambda: budget.work(units, per_stratum=600), effort).outer
+
+    points: dict[tuple[int, int], Point] = {}
+    # From the loosest limits down: what is proven under looser limits holds under tighter ones.
+    for row in reversed(range(len(rows))):
+        for column in reversed(range(len(rows[row]))):
+            limits = rows[row][column]
+            looser = [points[at] for at in ((row + 1, column), (row, column + 1)) if at in points]
+            point = Point(
+                limits.most_bits, limits.leak_bits, None, None, by_information(table, estimand, limits)
+            )
+            if limits.most_bits >= floor and all(other.bounds for other in looser):
+                pair = overlap(solve(as_given(table), limits, 500), point.information)
+                point = replace(point, bounds=_within(pair, [other.bounds for other in looser]))
+            if region is not None and all(other.band for other in looser):
+                band = solve(region, limits, 400)
+                band = None if band is None else hull(band, point.bounds)
+                point = replace(point, band=_within(band, [other.band for other in looser]))
+            points[row, column] = point
+    return tuple(points[at] for at in sorted(points))
+
+
+def _within(pair: Pair | None, others: list[Pair | None]) -> Pair | None:
+    for other in others:
+        pair = overlap(pair, other)
+    return pair

@@ -1,0 +1,253 @@
+"""The causal quantity that is to be bounded, and its name in words."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, get_args
+
+import numpy as np
+
+from ivbits.core.numbers import real_number
+from ivbits.core.table import Table
+from ivbits.core.variable import Level, Variable
+from ivbits.errors import InputError
+from ivbits.solvers.arrays import Floats, Pair
+from ivbits.solvers.problem import Contrast
+
+Kind = Literal["risk_difference", "risk_ratio", "risk", "effect_on_treated", "mean_difference", "mean"]
+
+
+class Asked(TypedDict, total=False):
+    """The keywords that choose the estimand. See `Estimand.of`."""
+
+    estimand: Kind
+    treated: Level | None
+    control: Level | None
+    event: Level | Sequence[Level] | None
+    outcome_range: Pair | None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """A quantity made of E[score(Y_treated)] and E[score(Y_control)].
+
+    Attributes:
+        treated, control, events: Positions on the table's axes.
+        low, high: The least and the greatest score of each outcome level. They differ only within bins.
+    """
+
+    kind: Kind
+    treatment: Variable
+    outcome: Variable
+    treated: int
+    control: int
+    events: tuple[int, ...]
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        *,
+        estimand: Kind = "risk_difference",
+        treated: Level | None = None,
+        control: Level | None = None,
+        event: Level | Sequence[Level] | None = None,
+        outcome_range: Pair | None = None,
+    ) -> "Estimand":
+        """Resolve levels given by label.
+
+        Args:
+            estimand: "risk_difference", "risk_ratio", "risk" (under the treated level), "effect_on_treated",
+                "mean_difference" or "mean" (under the treated level).
+            treated, control: Treatment levels. By default the levels 1 and 0, or else the second and the first.
+            event: An outcome level, or a list of them. By default 1, or else the second level; of a binned
+                outcome, the upper half of the bins.
+            outcome_range: The least and the greatest possible outcome, for the mean of a binned one.
+        """
+        if estimand not in get_args(Kind):
+            raise InputError(f"estimand must be one of {', '.join(get_args(Kind))}, not {estimand!r}.")
+        treatment, outcome = table.treatment, table.outcome
+        first, second = _usual_pair(treatment)
+        control_at = None if control is None else treatment.position(control)
+        treated_at = (
+            treatment.position(treated) if treated is not None else first if control_at == second else second
+        )
+        if control_at is None:
+            control_at = second if treated_at == first else first
+        if treated_at == control_at and estimand not in ("risk", "mean"):
+            raise InputError(f"treated and control are the same level, {treatment.phrase(treated_at)}.")
+
+        events: tuple[int, ...] = ()
+        if estimand.startswith("mean"):
+            if event is not None:
+                raise InputError(
+                    f"event cannot be combined with estimand={estimand!r}, which uses every level."
+                )
+            low, high = _values(outcome, outcome_range)
+        else:
+            if outcome_range is not None:
+                raise InputError(
+                    f"outcome_range is for a mean, and cannot be combined with estimand={estimand!r}."
+                )
+            events = _events(outcome, event)
+            low = high = np.isin(np.arange(len(outcome)), events).astype(float)
+        if estimand == "effect_on_treated" and not table.mass[:, :, treated_at].any():
+            raise InputError(
+                f"No one has {treatment.phrase(treated_at)}, so there is no effect on the treated."
+            )
+        return cls(estimand, treatment, outcome, treated_at, control_at, events, low, high)
+
+    @property
+    def compares(self) -> bool:
+        """Whether it sets the treated level against the control."""
+        return self.kind not in ("risk", "mean")
+
+    @property
+    def null(self) -> float | None:
+        """The value that means no effect."""
+        return None if not self.compares else 1.0 if self.kind == "risk_ratio" else 0.0
+
+    @property
+    def scale(self) -> float:
+        """The range of the scores, which `fraction` divides out."""
+        return float(self.high.max() - self.low.min()) or 1.0
+
+    @property
+    def offset(self) -> float:
+        """What `fraction` leaves out: the estimand is offset + scale · fraction."""
+        return 0.0 if self.compares else float(self.low.min())
+
+    @property
+    def extremes(self) -> Pair:
+        """The values that it can take, whatever the data."""
+        if self.kind == "risk_ratio":
+            return 0.0, math.inf
+        return (-self.scale, self.scale) if self.compares else (self.offset, self.offset + self.scale)
+
+    def fraction(self, side: int) -> tuple[Contrast, Contrast | None]:
+        """Return its numerator and any denominator, scored for the lower (side 0) or the upper (1) end."""
+        scores = [(values - self.low.min()) / self.scale for values in (self.low, self.high)]
+        numerator, denominator = np.zeros((2, len(self.treatment), len(self.outcome)))
+        numerator[self.treated] = scores[side]
+        if self.kind == "risk_ratio":
+            denominator[self.control] = scores[1 - side]
+            return Contrast(numerator), Contrast(denominator)
+        if self.compares:
+            numerator[self.control] = -scores[1 - side]
+        if self.kind != "effect_on_treated":
+            return Contrast(numerator), None
+        denominator[self.treated] = 1.0
+        return Contrast(numerator, self.treated), Contrast(denominator, self.treated)
+
+    def combine(self, bound: Callable[[int, Floats], Pair | None], joint: Floats) -> Pair | None:
+        """Bound it from separate bounds on each E[score(Y_x)]. None if one of those is, or they do not suffice."""
+        ends = []
+        for level in (self.treated, self.control)[: 1 + self.compares]:
+            lower = bound(level, self.low)
+            upper = lower if self.high is self.low else bound(level, self.high)
+            if lower is None or upper is None:
+                return None
+            ends.append((lower[0], upper[1]))
+        if not self.compares:
+            return ends[0]
+        (least, most), (least_control, most_control) = ends
+        if self.kind == "risk_ratio":
+            return (
+                least / most_control if most_control > 0 else 0.0,
+                most / least_control if least_control > 0 else math.inf,
+            )
+        if self.kind != "effect_on_treated":
+            return least - most_control, most - least_control
+        if len(self.treatment) > 2:
+            return None
+        # With two levels, the untreated show their own Y_control, so only the treated make it differ from Y.
+        risk, share = float(joint.sum(axis=(0, 1)) @ self.low), float(joint[:, self.treated].sum())
+        return (risk - most_control) / share, (risk - least_control) / share
+
+    @property
+    def name(self) -> str:
+        """Its short name, such as "risk difference"."""
+        return "effect on the treated" if self.kind == "effect_on_treated" else self.kind.replace("_", " ")
+
+    @property
+    def measure(self) -> str:
+        """What is measured under each treatment, such as "the chance of died = 1"."""
+        outcome = self.outcome
+        if not self.events:
+            return f"the mean of {outcome.name}"
+        if outcome.cuts is not None and self.events == tuple(range(self.events[0], len(outcome))):
+            above = ">" if outcome.closed == "right" else "≥"
+            return f"the chance of {outcome.name} {above} {outcome.cuts[self.events[0] - 1]:.10g}"
+        others = "".join(f" or {outcome.levels[event]}" for event in self.events[1:])
+        return f"the chance of {outcome.phrase(self.events[0])}{others}"
+
+    def describe(self) -> str:
+        """Say which level is treated, which is the control, and which is the event."""
+        treated, control = self.treatment.phrase(self.treated), self.treatment.phrase(self.control)
+        if self.kind == "effect_on_treated":
+            return (
+                f"among those with {treated} (treated), {self.measure}, "
+                f"minus what it would be had they had {control} (control)"
+            )
+        said = f"{self.measure} if everyone had {treated} (treated)"
+        link = "divided by" if self.kind == "risk_ratio" else "minus"
+        return f"{said}, {link} that if everyone had {control} (control)" if self.compares else said
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "treated": self.treatment.levels[self.treated],
+            "control": self.treatment.levels[self.control] if self.compares else None,
+            "event": [self.outcome.levels[event] for event in self.events],
+            "description": self.describe(),
+        }
+
+
+def _usual_pair(variable: Variable) -> tuple[int, int]:
+    numbers = variable.numbers or ()
+    return (numbers.index(0), numbers.index(1)) if 0 in numbers and 1 in numbers else (0, 1)
+
+
+def _events(outcome: Variable, event: Level | Sequence[Level] | None) -> tuple[int, ...]:
+    if event is None:
+        return (
+            (_usual_pair(outcome)[1],)
+            if outcome.cuts is None
+            else tuple(range(len(outcome) // 2, len(outcome)))
+        )
+    named = event if isinstance(event, Iterable) and not isinstance(event, str) else [event]
+    events = tuple(sorted({outcome.position(level) for level in named}))
+    if not 0 < len(events) < len(outcome):
+        raise InputError(
+            f"event must name some of the levels of {outcome.name!r}, but not all: {outcome.listing()}."
+        )
+    return events
+
+
+def _values(outcome: Variable, outcome_range: Pair | None) -> tuple[Floats, Floats]:
+    """Return the least and the greatest value in each level."""
+    if outcome.cuts is None:
+        if outcome.numbers is None or outcome.merged:
+            raise InputError(
+                f"A mean needs a numeric outcome, but {outcome.name!r} has levels {outcome.listing()}."
+            )
+        if outcome_range is not None:
+            raise InputError(f"outcome_range is for a binned outcome, but {outcome.name!r} is not binned.")
+        values = np.array(outcome.numbers)
+        return values, values
+    if outcome_range is None or len(outcome_range) != 2:
+        raise InputError(
+            f"The mean of the binned outcome {outcome.name!r} needs outcome_range, "
+            "its least and greatest possible values."
+        )
+    least, most = (real_number("Each end of outcome_range", end) for end in outcome_range)
+    smallest, largest = outcome.extent or (outcome.cuts[0], outcome.cuts[-1])
+    smallest, largest = min(smallest, outcome.cuts[0]), max(largest, outcome.cuts[-1])
+    if not (-math.inf < least <= smallest and largest <= most < math.inf):
+        raise InputError(
+            f"outcome_range must be finite and cover the values and cuts of {outcome.name!r}, "
+            f"{smallest:.10g} to {largest:.10g}, but it is {least:g} to {most:g}."
+        )
+    return np.array([least, *outcome.cuts]), np.array([*outcome.cuts, most])

@@ -1,0 +1,81 @@
+"""The inner program: each of its feasible points is a model within the limits.
+
+All the states are explicit. A leak has a mediator with two states, touched and not.
+"""
+
+import math
+
+import numpy as np
+
+from ivbits.solvers.arrays import Floats
+from ivbits.solvers.blocks.observed import Observed
+from ivbits.solvers.blocks.states import States, by_arm_first, forbid_defiers
+from ivbits.solvers.engine.affine import Affine, constant
+from ivbits.solvers.engine.program import Builder
+from ivbits.solvers.model import Model
+from ivbits.solvers.problem import Contrast, Evidence, Limits
+
+_MARGIN = 3e-9  # Keeps a solver's tolerance from carrying a point past a limit.
+
+
+class Inner:
+    """Composes the blocks for models with a given number of states."""
+
+    def __init__(self, evidence: Evidence, limits: Limits, states: int) -> None:
+        self.builder = builder = Builder()
+        self.observed = observed = Observed(builder, evidence, limits.exchangeable)
+        strata, arms, treatments, _ = observed.cells.shape
+        self._weight = builder.variables((strata, states))
+        self._weights = builder.name(self._weight.sum(0))
+        self._uptake = uptake = builder.variables((strata, states, arms, treatments))
+        observed.weigh(uptake, self._weight)
+        if limits.monotone:
+            forbid_defiers(builder, uptake)
+        if limits.weights:
+            builder.zero(self._weights - limits.weights)
+        self.entropy = builder.entropy(self._weights, most=1.0).sum()
+        if limits.bits < math.inf:
+            builder.nonnegative(max(limits.bits - _MARGIN, 0.0) - self.entropy)
+
+        self._chance: Affine | None = None
+        self.touched = constant(0.0)
+        if limits.leak_bits > 0:
+            self._chance = builder.variables((strata, states, arms))
+            touched = builder.name(builder.product(uptake, self._chance[..., None]))
+            self._parts = [
+                States(builder, observed, observed.pooled(by_arm_first(part.sum(3))), part)
+                for part in (builder.name(uptake - touched), touched)
+            ]
+            self.touched = self._parts[1].weight.sum()
+            builder.nonnegative(max(limits.touched - _MARGIN, 0.0) - self.touched)
+        else:
+            self._parts = [States(builder, observed, self._weight, uptake)]
+        builder.zero(sum((part.cells for part in self._parts), -observed.cells))
+
+    def value(self, contrast: Contrast) -> Affine:
+        """Return the contrast as an expression."""
+        terms = [
+            (part.counterfactual(level, contrast.among) * contrast.scores[level]).sum()
+            for level in contrast.treatments
+            for part in self._parts
+        ]
+        return sum(terms, constant(0.0))
+
+    def point(self, model: Model) -> Floats:
+        """Return the point that stands for a model, apart from variables that only name a sum."""
+        point = np.zeros(self.builder.size)
+        point[self._weight.index[..., 0]], point[self._weights.index[..., 0]] = model.weight, model.weights
+        point[self._uptake.index[..., 0]] = model.uptake
+        self._parts[0].place(point, model.uptake * (1 - model.touched[..., None]), model.response)
+        if self._chance is not None:
+            point[self._chance.index[..., 0]] = model.touched
+            self._parts[1].place(point, model.uptake * model.touched[..., None], model.leaked)
+        return point
+
+    def model(self, point: Floats) -> Model:
+        """Return the model that a point stands for."""
+        weight, uptake = self._weight.at(point), self._uptake.at(point)
+        touched = np.zeros(uptake.shape[:3]) if self._chance is None else self._chance.at(point)
+        return Model(
+            weight, uptake, self._parts[0].response.at(point), touched, self._parts[-1].response.at(point)
+        )

@@ -1,0 +1,1 @@
+"""One solver for bilinear programs with entropy terms. It knows nothing about instruments."""
