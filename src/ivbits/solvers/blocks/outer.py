@@ -89,7 +89,12 @@ class Outer:
             if level == among:
                 chances = self.observed.pooled(self.observed.cells[:, :, level])
             else:
-                first, *others = (part.counterfactual(level, among) for part in self._parts)
+                first, *others = (
+                    part.tie_to_tables(level)
+                    if among is None and isinstance(part, States)
+                    else part.counterfactual(level, among)
+                    for part in self._parts
+                )
                 chances = sum(others, first)
                 if self.leak is not None:
                     chances = self.leak.counterfactual(chances, level, among)

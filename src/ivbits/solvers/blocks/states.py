@@ -50,6 +50,21 @@ class States:
             mass = self._observed.pooled(by_arm_first(self.uptake[..., among]))
         return self._spread(mass, self.free[:, :, treatment]).sum(1)
 
+    def tie_to_tables(self, treatment: int) -> Affine:
+        """Return P(v, Y_treatment = y) as `counterfactual` does, in a form that relaxes more tightly.
+
+        Each state's share is also the sum of those who took the treatment and those who did not.
+        """
+        free = self.free[:, :, treatment]
+        whole = self._spread(self.weight, free)
+        if not self.weight.is_constant:
+            taken, tables = self.uptake[..., treatment], self.tables[:, :, :, treatment]
+            if not self._observed.exchangeable:
+                taken, tables = taken.sum(2)[:, :, None], tables.sum(2)[:, :, None]
+            others = self._spread(self.weight[..., None] - taken, free[:, :, None])
+            self._builder.zero((tables + others - whole[:, :, None])[..., 1:])
+        return whole.sum(1)
+
     def place(self, point: Floats, uptake: Floats, response: Floats) -> None:
         """Write values for the states into a point."""
         point[self.uptake.index[..., 0]] = uptake

@@ -66,7 +66,9 @@ class Pattern:
         if basis is not None:
             solver.setBasis(basis)
         solver.run()
-        pivots = max(solver.getInfoValue("simplex_iteration_count")[1], 0)
+        counted, pivots = solver.getInfoValue("simplex_iteration_count")
+        # After a failed run the count is whatever was in memory.
+        pivots = pivots if counted == highs.HighsStatus.kOk else rows
         work.spend(0.6 + (rows + len(values) / 8) * (8 + pivots) / 2500)
         status = solver.getModelStatus()
         if status == highs.HighsModelStatus.kOptimal:
