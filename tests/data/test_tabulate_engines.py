@@ -94,7 +94,7 @@ def test_the_same_table_to_the_last_bit(data):
         "instrument": "z.`1`",
         "covariates": ["urban", "age"],
         "cluster": "site",
-        "bins": {'y "net"': "(0.1,1,2,9]", "age": [40.5]},
+        "bins": {'y "net"': "(0.1,1,2,9]", "age": [40.5], "z.`1`": "q2"},
     }
     found, expected = (tabulate(rows, **SHARED, **options) for rows in (data, ROWS))
     assert found.to_dict() == expected.to_dict()

@@ -2,9 +2,10 @@
 
 import gzip
 import io
-import signal
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import openpyxl
@@ -253,15 +254,35 @@ def test_an_identifier_is_refused_from_the_first_rows():
         tabulate(endless, treatment="person", outcome="y")
 
 
-def test_ctrl_c_stops_a_count():
-    script = (
-        "import duckdb, signal, threading, os; from ivbits import tabulate\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "endless = duckdb.sql('SELECT range % 2 AS x, range % 3 AS y FROM range(1000000000000)')\n"
-        "threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()\n"
-        "tabulate(endless, treatment='x', outcome='y')"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=20).returncode
-        == -signal.SIGINT
-    )
+def test_an_interrupted_count_is_a_keyboard_interrupt(tmp_path, monkeypatch):
+    def interrupted(relation):
+        raise RuntimeError("Query interrupted")  # What DuckDB raises on Ctrl-C.
+
+    monkeypatch.setattr(duckdb.DuckDBPyRelation, "fetchall", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tabulate(saved(tmp_path, CLEAN), **ROLES)
+
+
+def test_sas_data_with_and_without_a_catalog(tmp_path, monkeypatch):
+    # Written by ReadStat 1.1.8 from x = 2, 1, 1, missing (format "labels0.") and y = 0, 1, 0, 1.
+    packed = Path(__file__).with_name("four_rows.sas7bdat.gz")
+    table = tabulate(packed, treatment="x", outcome="y")
+    assert (table.counts.tolist(), table.left_out) == ([[[1, 1], [1, 0]]], {"missing x": 1})
+    # No Python library writes catalogs, so the reader's answer is supplied.
+    catalog = SimpleNamespace(value_labels={"LABELS0": {1.0: "surgery", 2.0: "placebo"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path: (None, catalog))
+    saved(tmp_path, "", "formats.sas7bcat")
+    path = saved(tmp_path, gzip.decompress(packed.read_bytes()), "study.sas7bdat")
+    assert tabulate(path, treatment="x", outcome="y").treatment.levels == ("surgery", "placebo")
+
+
+def test_true_numbers_ignore_the_decimal_mark_and_a_sheets_text_has_no_usual_one(tmp_path):
+    mixed = pd.DataFrame({"x": [0, 1], "y": [1.073, "2.500"]})
+    mixed.to_excel(path := tmp_path / "study.xlsx")
+    decimals = duckdb.sql("FROM (VALUES (0, 1.073), (1, 2500.000), (1, NULL)) AS rows(x, y)")
+    for data in (mixed, path, decimals):
+        assert tabulate(data, treatment="x", outcome="y", decimal=",").outcome.levels == (1.073, 2500)
+    mixed.assign(y=["666", "1.073"]).to_excel(path)
+    for bins in (None, {"y": [700]}):
+        with pytest.raises(InputError, match=r"'1\.073' on line 3.* decimal mark"):
+            tabulate(path, treatment="x", outcome="y", bins=bins)

@@ -57,6 +57,7 @@ class Column:
         declared: The levels that the user listed, in order.
         rule: How to bin it, if at all.
         cuts: The bins in force. Until quantiles are found, there is one bin.
+        mark: The decimal mark, as the user gave it or the numbers show it, or else the source's usual one.
         mark_stated: Whether the user gave the decimal mark.
     """
 
@@ -68,7 +69,7 @@ class Column:
     declared: tuple[Level, ...] = ()
     rule: Rule | None = None
     cuts: Cuts | None = None
-    mark: Mark = "."
+    mark: Mark | None = None
     mark_stated: bool = False
     notes: tuple[str, ...] = ()
 
@@ -99,6 +100,7 @@ class Column:
 
     def _parsed(self) -> nw.Expr:
         """The engine's `read_number`."""
+        assert self.mark is not None
         text = nw.col(self.field.key).str.replace_all(f"[{SPACES}]+", " ").str.strip_chars(" ")
         text = text.str.replace_all("−", "-", literal=True)
         grouped = text.str.contains(GROUPED[self.mark])

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 
 from ivbits.data.source import Field, Frame, Kind, Source, find_columns, key_of
+from ivbits.data.spelling import cell_text
 from ivbits.errors import InputError
 
 
@@ -85,6 +86,8 @@ def _plain_pandas(native: Any) -> tuple[Any, dict[str, tuple[str, ...]]]:
         if getattr(dtype, "ordered", False):
             known = column if getattr(column.cat, "known", True) else column.cat.as_known()
             orders[key] = tuple(map(str, known.cat.categories))
+        if dtype == "object" and nw.dependencies.is_pandas_series(column):
+            column = column.map(cell_text, na_action="ignore")
         if dtype.kind not in "iuf":
             native = native.assign(**{key: column.astype("string")})
     return native, orders
@@ -102,4 +105,6 @@ def _plain(column: nw.Expr, kind: Kind, dtype: nw.dtypes.DType) -> nw.Expr:
     if kind == "integer" or dtype == nw.String:
         return column
     # Decimals go through text too, since some engines' casts miss the nearest float.
+    if isinstance(dtype, nw.Decimal) and dtype.scale == 3:
+        return nw.concat_str(column.cast(nw.String), nw.lit("0"))  # As in `cell_text`.
     return column.cast(nw.String) if kind == "text" else column.cast(nw.Float64).fill_nan(None)

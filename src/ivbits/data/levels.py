@@ -35,7 +35,7 @@ class Levels:
 def meanings(column: Column, raws: list[Raw]) -> list[Level | None]:
     """Return a number or a folded text for each raw value, or None if it is missing."""
     words = {raw: fold(raw) for raw in raws if isinstance(raw, str)}
-    mark = column.mark if column.mark_stated else decimal_mark(words.values(), column.mark)
+    mark = column.mark if column.mark and column.mark_stated else decimal_mark(words.values(), column.mark)
     # Case is all that tells the genotypes AA, Aa and aa apart.
     cased = {word for raw, word in words.items() if re.fullmatch(r"([a-z])\1", word) and tidy(raw).istitle()}
     declared = Counter(fold(level) for level in column.declared if isinstance(level, str))

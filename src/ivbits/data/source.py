@@ -45,7 +45,7 @@ class Source:
     frame: Frame
     fields: dict[str, Field]
     name: str | None = None
-    usual_mark: Mark = "."
+    usual_mark: Mark | None = "."
     notes: tuple[str, ...] = ()
     small: bool = False
     """Whether the data are known to be too few to need a preview."""

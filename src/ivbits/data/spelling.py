@@ -41,6 +41,12 @@ def plain_number(number: float) -> int | float:
     return int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 1e18 else number
 
 
+def cell_text(cell: object) -> str:
+    """Write a cell of any type as text, and a true number so that no decimal mark can change it."""
+    text = str(plain_number(cell) if isinstance(cell, float) else cell)
+    return f"{text}0" if not isinstance(cell, str) and re.match(EITHER_WAY, text) else text
+
+
 def read_number(text: str, mark: Mark, *, stated: bool) -> int | float | None:
     """Read a folded text as a number, or return None.
 
@@ -64,15 +70,21 @@ def is_ambiguous(text: str) -> bool:
     return any(re.match(pattern, text) for pattern in GROUPED.values())
 
 
-def decimal_mark(texts: Iterable[str], usual: Mark) -> Mark:
-    """Return the decimal mark that a column's numbers show, or `usual` if they show none or both."""
+def decimal_mark(texts: Iterable[str], usual: Mark | None) -> Mark:
+    """Return the decimal mark that a column's numbers show, or `usual` if they show none or both.
+
+    If no mark is usual, return the one under which a number such as 1.234 is refused.
+    """
     shown: set[Mark] = set()
+    cautious: Mark = "."
     for text in texts:
-        if ("," in text or "." in text) and not re.match(EITHER_WAY, text):
+        if re.match(EITHER_WAY, text):
+            cautious = "," if "." in text else cautious
+        elif "," in text or "." in text:
             shown |= {mark for mark, pattern in GROUPED.items() if re.match(pattern, text)}
             if re.match(NUMBER, text):
                 shown.add("," if "," in text else ".")
-    return shown.pop() if len(shown) == 1 else usual
+    return shown.pop() if len(shown) == 1 else usual or cautious
 
 
 def name_key(name: str) -> str:

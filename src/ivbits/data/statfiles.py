@@ -53,6 +53,13 @@ def _catalog_labels(path: Path, layout: Any) -> dict[str, Any]:
     """SAS keeps value labels in a catalog beside the data."""
     for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if catalog.is_file():
-            formats = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
-            return {column: formats.get(used, {}) for column, used in layout.variable_to_label.items()}
+            stored = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
+            formats = {_format_name(name): labels for name, labels in stored.items()}
+            used = layout.variable_to_label
+            return {column: formats.get(_format_name(name), {}) for column, name in used.items()}
     return {}
+
+
+def _format_name(written: str) -> str:
+    """A column's format carries a width and a point, as in SEX8., which the catalog's name lacks."""
+    return written.upper().rstrip(".0123456789")

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from ivbits.data.delimited import GridSource
 from ivbits.data.grid import Row, find_header
 from ivbits.data.source import Source
-from ivbits.data.spelling import fold, plain_number
+from ivbits.data.spelling import cell_text, fold
 from ivbits.errors import InputError
 
 
@@ -35,11 +35,13 @@ def read_workbook(
     def rows(title: str) -> Iterator[Row]:
         if sheets[title].height:
             for line, cells in enumerate(sheets[title].iter_rows(), 1):
-                yield line, [str(plain_number(cell) if isinstance(cell, float) else cell) for cell in cells]
+                yield line, list(map(cell_text, cells))
 
     headers = {title: find_header(rows(title), names) for title in titles}
     chosen = max(titles, key=lambda title: (headers[title].found, bool(headers[title].cells)))
     source = GridSource(connection, lambda: rows(chosen), headers[chosen], names, name=name, scratch=scratch)
+    # Numbers typed as text follow a locale that the sheet does not record.
+    source.usual_mark = None
     others = [repr(title) for title in titles if title != chosen and headers[title].found == len(names)]
     if others:
         source.notes = (f"Only the sheet {chosen!r} was read. The same columns are in {', '.join(others)}.",)
