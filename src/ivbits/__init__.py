@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from ivbits.analyses.falsify import falsify as falsify
     from ivbits.analyses.latent_search import latent_search as latent_search
     from ivbits.analyses.potential_outcomes import potential_outcomes as potential_outcomes
+    from ivbits.analyses.rank import rank as rank
+    from ivbits.analyses.screen import screen as screen
     from ivbits.analyses.sensitivity import sensitivity as sensitivity
     from ivbits.analyses.strength import strength as strength
     from ivbits.core.assumptions import Assumptions as Assumptions
@@ -22,16 +24,20 @@ if TYPE_CHECKING:
     from ivbits.data.tabulation import tabulate as tabulate
     from ivbits.errors import InputError as InputError
     from ivbits.errors import SolverError as SolverError
+    from ivbits.study import analyze as analyze
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {
+    "analyze": "study",
     "bounds": "analyses.bounds",
     "classical": "analyses.classical",
     "common_entropy": "analyses.common_entropy",
     "falsify": "analyses.falsify",
     "potential_outcomes": "analyses.potential_outcomes",
+    "rank": "analyses.rank",
+    "screen": "analyses.screen",
     "sensitivity": "analyses.sensitivity",
     "strength": "analyses.strength",
     "Assumptions": "core.assumptions",

@@ -1,0 +1,163 @@
+"""Which of several candidate instruments needs the least hidden confounding."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypedDict, Unpack
+
+from ivbits.analyses.budget import MAX_PROGRAM_CELLS, MAX_STRATUM_CELLS
+from ivbits.analyses.common_entropy import common_entropy
+from ivbits.analyses.rank_relevance import RELEVANCE_ALPHA, holm, relevance
+from ivbits.analyses.rank_result import Ranked, Ranking
+from ivbits.analyses.rank_score import ceiling, denoised, floor
+from ivbits.core.numbers import proportion
+from ivbits.core.seeds import Seed, generator
+from ivbits.core.table import Table
+from ivbits.core.variable import Level
+from ivbits.data.bins import Bins
+from ivbits.data.candidates import Candidates, tabulate_candidates
+from ivbits.data.request import Missing, Names
+from ivbits.data.spelling import Mark
+from ivbits.errors import InputError
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of `tabulate` that say how to read and count the data."""
+
+    count: str | None
+    weight: str | None
+    cluster: str | None
+    covariates: Names
+    bins: Mapping[str, Bins] | None
+    missing: Missing
+    levels: Mapping[str, Iterable[Level]] | None
+    decimal: Mark | None
+    sheet: str | None
+    encoding: str | None
+
+
+def rank(
+    data: object,
+    *,
+    candidates: Names,
+    treatment: Names,
+    outcome: Names,
+    probability: str | None = None,
+    alpha: float = 0.05,
+    relevance_alpha: float = RELEVANCE_ALPHA,
+    budget: float = 1.0,
+    progress: bool = False,
+    rng: Seed = 0,
+    **reading: Unpack[Reading],
+) -> Ranking:
+    """Score each candidate Z by CCE_IV(Z; Y | X, V), where V is the other candidates. Lower is better.
+
+    The score is at most H(U) if Z is independent of the hidden confounder U, and of the outcome given X, V
+    and U. The candidates may be correlated. For more than a few of them, use `screen`.
+
+    Args:
+        data: A file or a data frame, as for `tabulate`.
+        probability: A column that gives each row's probability, which makes the data a known distribution.
+        alpha: The chance that any confidence limit, and so any settled ordering, is wrong.
+        relevance_alpha: The chance that any candidate with no link to the treatment counts as relevant.
+        budget: A multiple of the default work for each candidate.
+        rng: A seed or a generator for the shuffles and draws.
+        **reading: `count`, `weight`, `cluster`, `covariates`, `bins` and the other options of `tabulate`.
+
+    >>> import ivbits
+    >>> model = ivbits.simulate.candidates(confounding=(0.1, 0.3), rng=0)
+    >>> ranking = ivbits.rank(model.rows(20_000, rng=0), candidates=["z1", "z2"], treatment="x", outcome="y")
+    >>> ranking.best in model.valid
+    True
+    """
+    from tqdm.auto import tqdm
+
+    alpha, relevance_alpha = proportion("alpha", alpha), proportion("relevance_alpha", relevance_alpha)
+    random = generator(rng)
+    counted = count_candidates(data, candidates, treatment, outcome, probability, reading, joint=True)
+    usable = counted.usable
+    for candidate in usable.values():
+        _check_size(candidate.table)
+    links = [relevance(candidate, relevance_alpha / len(usable), random) for candidate in usable.values()]
+    adjusted = holm([link.p_value for link in links])
+    level = alpha / (2 * len(usable))  # Every candidate has two limits.
+    scored = []
+    steps = list(zip(usable.items(), links, adjusted, strict=True))
+    for (name, candidate), link, p_value in tqdm(
+        steps, desc="Ranking", delay=1, leave=False, disable=not progress
+    ):
+        table = candidate.table
+        found = common_entropy(table, alpha=level, budget=budget)
+        estimate, tie_break, interval = found.lower, found.upper, None
+        if found.confidence_limit is not None:
+            shrunk, unremarkable = denoised(table)
+            estimate, tie_break = floor(shrunk, budget), -unremarkable
+            interval = found.confidence_limit, ceiling(table, found.witness, level, random)
+        entry = Ranked(
+            name=name,
+            estimate=estimate,
+            lower=found.lower,
+            upper=found.upper,
+            interval=interval,
+            relevance=link.information,
+            relevance_p_value=p_value,
+            relevant=p_value <= relevance_alpha,
+            unusable_rows=candidate.unusable_rows,
+            table=table,
+            witness=found.witness,
+        )
+        scored.append(((not entry.eligible, not entry.relevant, round(estimate, 6), tie_break), entry))
+    entries = [entry for _, entry in sorted(scored, key=lambda pair: pair[0])]
+    return Ranking(
+        {entry.name: entry for entry in entries},
+        counted.set_aside,
+        next(iter(usable.values())).treatment,
+        alpha,
+        relevance_alpha,
+    )
+
+
+def count_candidates(
+    data: object,
+    candidates: Names,
+    treatment: Names,
+    outcome: Names,
+    probability: str | None,
+    reading: Reading,
+    *,
+    joint: bool,
+) -> Candidates:
+    """Count each candidate's table, as a known distribution if there is a column of probabilities."""
+    if probability is not None:
+        if clashes := [name for name in ("count", "weight", "cluster") if reading.get(name) is not None]:
+            raise InputError(f"probability describes a known distribution, which has no {clashes[0]}.")
+        reading = {**reading, "weight": probability}
+    counted = tabulate_candidates(
+        data, candidates=candidates, treatment=treatment, outcome=outcome, joint=joint, **reading
+    )
+    if not counted.usable:
+        raise InputError(" ".join(["No candidate can be used.", *counted.set_aside.values()]))
+    if probability is None:
+        return counted
+    known = {name: replace(one, table=_known(one.table)) for name, one in counted.usable.items()}
+    return replace(counted, usable=known)
+
+
+def _known(table: Table) -> Table:
+    assert table.weights is not None
+    total = table.mass.sum()
+    if abs(total - 1) > 1e-6:
+        raise InputError(
+            f"The probabilities in {table.weights.name!r} must sum to 1 over the rows used, but they sum to "
+            f"{total:.8g}. For a sample, name the column as count or as weight."
+        )
+    return replace(table, cells=table.mass / total, exact=True, weights=None)
+
+
+def _check_size(table: Table) -> None:
+    if table.cells[0].size > MAX_STRATUM_CELLS or table.cells.size > MAX_PROGRAM_CELLS:
+        raise InputError(
+            f"With the other candidates merged into the treatment, the table of {table.instrument.name!r} has "
+            f"{table.cells.size:,} cells; the limits are {MAX_STRATUM_CELLS:,} in a stratum and "
+            f"{MAX_PROGRAM_CELLS:,} in all. Name fewer candidates, group their levels with bins, or screen "
+            "them one at a time."
+        )

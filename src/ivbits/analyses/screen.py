@@ -1,0 +1,167 @@
+"""Testing many candidate instruments, one at a time, against one limit on confounding."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Unpack, get_args
+
+from ivbits.analyses.budget import Budget
+from ivbits.analyses.falsify import falsify
+from ivbits.analyses.rank import Reading, count_candidates
+from ivbits.analyses.rank_relevance import RELEVANCE_ALPHA, Relevance, holm, relevance
+from ivbits.analyses.screen_result import Control, Screened, Screening
+from ivbits.core.assumptions import Assumptions
+from ivbits.core.numbers import proportion
+from ivbits.core.seeds import Seed, generator, whole_number
+from ivbits.data.candidates import Candidate
+from ivbits.data.request import Names
+from ivbits.errors import InputError
+
+Finding = tuple[float, float, Relevance]  # The test's p-value, the least confounding, and the link.
+Task = Callable[[], Finding]
+
+_NOTHING: Finding = (1.0, 0.0, Relevance(0.0, 1.0))
+
+
+def screen(
+    data: object,
+    *,
+    candidates: Names,
+    treatment: Names,
+    outcome: Names,
+    confounding: float | None = None,
+    probability: str | None = None,
+    alpha: float = 0.05,
+    control: Control = "family",
+    relevance_alpha: float = RELEVANCE_ALPHA,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    budget: float = 1.0,
+    progress: bool = True,
+    rng: Seed = 0,
+    **reading: Unpack[Reading],
+) -> Screening:
+    """Test each candidate by itself, as `falsify` does, with control for the number of tests.
+
+    The other candidates are left out of each test. Any of them that moves both the treatment and the outcome
+    is then part of the hidden confounder, and `confounding` must allow for it.
+
+    Args:
+        confounding: The most entropy, in bits, of the hidden confounder. None tests the classical model.
+        control: What `alpha` limits: the chance of falsifying any sound candidate ("family", by Holm's method),
+            or their expected share among the falsified ("discovery", by Benjamini and Yekutieli's).
+        workers: The number of local processes. By default one for each core; 1 works in this process.
+        executor: Any `concurrent.futures` executor, to use instead. It is left running.
+        progress: Show a bar on standard error, if the tests take more than a second.
+
+    The other arguments are those of `rank`. The result does not depend on `workers` or `executor`.
+    """
+    from tqdm.auto import tqdm
+
+    assumptions = Assumptions(confounding)
+    alpha, relevance_alpha = proportion("alpha", alpha), proportion("relevance_alpha", relevance_alpha)
+    if control not in get_args(Control):
+        raise InputError(f"control must be 'family' or 'discovery', not {control!r}.")
+    if executor is not None and (workers is not None or not hasattr(executor, "submit")):
+        raise InputError("Give either a number of workers or a concurrent.futures executor.")
+    workers, random = None if workers is None else whole_number("workers", workers), generator(rng)
+    counted = count_candidates(data, candidates, treatment, outcome, probability, reading, joint=False)
+    usable, many = counted.usable, len(counted.usable)
+    smallest = min((candidate.table for candidate in usable.values()), key=lambda table: table.cells.size)
+    Budget(smallest, "Screening", 0, budget)  # What would fail for every candidate is refused here, once.
+    # No p-value is resolved far below its test's level, and neither control needs one below alpha / many².
+    test = partial(_examine, confounding, alpha / many**2, relevance_alpha / many, budget)
+    seeds = random.integers(2**63, size=many).tolist()
+    tasks = {name: partial(test, usable[name], seed) for name, seed in zip(usable, seeds, strict=True)}
+    with closing(_run(tasks, executor, workers)) as running:
+        bar = tqdm(running, "Screening", many, leave=False, delay=1, disable=not progress, unit="candidate")
+        outcomes = dict(bar)
+
+    # A failed test still counts toward the number of tests, as one that rejects nothing.
+    failed = {name: why for name in usable if isinstance(why := outcomes[name], str)}
+    findings = [_NOTHING if isinstance(found := outcomes[name], str) else found for name in usable]
+    adjusted = _adjusted([p_value for p_value, _, _ in findings], control)
+    links = holm([link.p_value for _, _, link in findings])
+    entries = {
+        name: Screened(
+            name, total <= alpha, p_value, total, least, link.information, linked, linked <= relevance_alpha
+        )
+        for name, (p_value, least, link), total, linked in zip(usable, findings, adjusted, links, strict=True)
+        if name not in failed
+    }
+    return Screening(
+        entries, failed, counted.set_aside, smallest, assumptions, alpha, control, relevance_alpha
+    )
+
+
+def _examine(
+    confounding: float | None, alpha: float, link_level: float, budget: float, candidate: Candidate, seed: int
+) -> Finding:
+    test = falsify(candidate.table, confounding, alpha=alpha, budget=budget)
+    return test.p_value, test.least_confounding, relevance(candidate, link_level, generator(seed))
+
+
+def _adjusted(p_values: list[float], control: Control) -> list[float]:
+    if control == "family":
+        return holm(p_values)
+    from scipy.stats import false_discovery_control
+
+    return [float(value) for value in false_discovery_control(p_values, method="by")]
+
+
+def _run(
+    tasks: Mapping[str, Task], executor: Executor | None, workers: int | None
+) -> Generator[tuple[str, Finding | str], None, None]:
+    """Yield each task's name as it ends, with its finding or what went wrong."""
+    if executor is not None:
+        yield from _submit(tasks, executor)
+    elif workers == 1:
+        yield from ((name, _attempt(task)) for name, task in tasks.items())
+    else:
+        with _local(workers, len(tasks)) as pool:
+            yield from _submit(tasks, pool)
+
+
+def _submit(tasks: Mapping[str, Task], executor: Executor) -> Iterator[tuple[str, Finding | str]]:
+    futures, lost = {}, dict(tasks)
+    try:
+        with suppress(BrokenExecutor):
+            for name, task in tasks.items():
+                futures[executor.submit(task)] = name
+        for future in as_completed(futures):
+            if future.cancelled() or not isinstance(future.exception(), BrokenExecutor):
+                del lost[futures[future]]
+                yield futures[future], _attempt(future.result)
+    except BaseException:
+        for future in futures:
+            future.cancel()
+        raise
+    # One dead process fails all that its pool still held. Run one at a time, they can fail only themselves.
+    while lost:
+        with _local(1, 1) as pool:
+            for name in list(lost):
+                future = pool.submit(lost.pop(name))
+                yield name, _attempt(future.result)
+                if isinstance(future.exception(), BrokenExecutor):
+                    break
+
+
+@contextmanager
+def _local(workers: int | None, tasks: int) -> Iterator[Executor]:
+    """Start processes that, unlike the standard library's, neither fork nor import the caller's script."""
+    from loky import ProcessPoolExecutor, cpu_count
+
+    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(min(workers or cpu_count(), tasks), env=single)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _attempt(task: Task) -> Finding | str:
+    try:
+        return task()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
