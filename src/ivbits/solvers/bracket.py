@@ -17,14 +17,14 @@ from ivbits.solvers.engine.search import Outcome, Search, target
 from ivbits.solvers.engine.work import Work
 from ivbits.solvers.entropy import entropy_floor
 from ivbits.solvers.goal import Goal, Least
+from ivbits.solvers.guesses import covering, guesses, is_large
 from ivbits.solvers.model import Model
 from ivbits.solvers.polytope import least_over_types
 from ivbits.solvers.problem import Evidence, Limits
 from ivbits.solvers.vertices import heaviest_state
-from ivbits.solvers.witnesses import covering, guesses, refine
+from ivbits.solvers.witnesses import refine
 
 _FEW_STRATA = 3  # Up to this many are also searched together.
-_FLOWS_WITHOUT_BRANCHING = 5000
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,6 @@ class _Closing:
             focus=[] if contrast is None else [x for x in contrast.treatments if x != contrast.among],
             weigh=self._weighing,
             heaviest=self._heaviest,
-            **({} if explicit else {"most_flows": _FLOWS_WITHOUT_BRANCHING}),
         )
 
     def _first_stage(self, explicit: int, work: Work) -> None:
@@ -180,16 +179,20 @@ class _Closing:
         """Look for a witness near the outcome's point, and then near the best models known."""
         if not self._witnesses or self._closed:
             return
-        nearby = () if outcome.point is None else guesses(outer, outcome.point, work)
-        known = [seed.joined(covering(self._evidence.joint.shape)) for seed in self._seeds]
-        self._seeds = []
+        shape, gap = self._evidence.joint.shape, self._effort.gap
+        large = is_large(shape)
+        nearby = () if outcome.point is None else guesses(outer, outcome.point, work, lightest=self._weighing)
+        known = [seed if large else seed.joined(covering(shape)) for seed in self._seeds]
         # No witness can beat the stage's own optimum, so one that comes close to it ends the hunt.
         best = outcome.value if outer.explicit > 1 else self._lower
-        for tries, guess in enumerate(itertools.chain(nearby, known), 1):
-            self._offer(refine(guess, self._goal, self._evidence, self._limits, self._effort.gap / 20, work))
-            if self._closed or self._upper < best + self._effort.gap / 4 or work.spent:
-                return
-            if self._model is not None and outer.explicit == 1 and tries >= 1 and outer.small:
+        for guess in (
+            itertools.chain(known, nearby) if large and outer.explicit < 2 else itertools.chain(nearby, known)
+        ):
+            for model in refine(guess, self._goal, self._evidence, self._limits, gap / 20, work):
+                self._offer(model)
+            # On a small table the next stage is cheap, and gives better guesses than this one.
+            enough = self._model is not None and outer.explicit == 1 and not large
+            if enough or self._closed or self._upper < best + gap / 4 or work.spent:
                 return
 
     def _by_column_generation(self, work: Work) -> bool:

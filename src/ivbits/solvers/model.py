@@ -53,6 +53,9 @@ class Model:
     def select(self, states: Indices | Mask) -> Self:
         return type(self)(*(array[:, states] for array in self.arrays()))
 
+    def scaled(self, factor: float) -> Self:
+        return replace(self, weight=factor * self.weight, uptake=factor * self.uptake)
+
     def joined(self, other: Self) -> Self:
         return type(self)(
             *(np.concatenate(pair, axis=1) for pair in zip(self.arrays(), other.arrays(), strict=True))

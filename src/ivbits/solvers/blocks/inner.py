@@ -10,7 +10,7 @@ import numpy as np
 from ivbits.solvers.arrays import Floats
 from ivbits.solvers.blocks.observed import Observed
 from ivbits.solvers.blocks.states import States, by_arm_first, forbid_defiers
-from ivbits.solvers.engine.affine import Affine, constant
+from ivbits.solvers.engine.affine import ONE, Affine, constant
 from ivbits.solvers.engine.program import Builder
 from ivbits.solvers.model import Model
 from ivbits.solvers.problem import Contrast, Evidence, Limits
@@ -26,14 +26,14 @@ class Inner:
         self.observed = observed = Observed(builder, evidence, limits.exchangeable)
         strata, arms, treatments, _ = observed.cells.shape
         self._weight = builder.variables((strata, states))
-        self._weights = builder.name(self._weight.sum(0))
+        weights = builder.name(self._weight.sum(0))
         self._uptake = uptake = builder.variables((strata, states, arms, treatments))
         observed.weigh(uptake, self._weight)
         if limits.monotone:
             forbid_defiers(builder, uptake)
         if limits.weights:
-            builder.zero(self._weights - limits.weights)
-        self.entropy = builder.entropy(self._weights, most=1.0).sum()
+            builder.zero(weights - limits.weights)
+        self.entropy = builder.entropy(weights, most=1.0).sum()
         if limits.bits < math.inf:
             builder.nonnegative(max(limits.bits - _MARGIN, 0.0) - self.entropy)
 
@@ -62,14 +62,17 @@ class Inner:
         return sum(terms, constant(0.0))
 
     def point(self, model: Model) -> Floats:
-        """Return the point that stands for a model, apart from variables that only name a sum."""
+        """Return the point that stands for a model."""
         point = np.zeros(self.builder.size)
-        point[self._weight.index[..., 0]], point[self._weights.index[..., 0]] = model.weight, model.weights
-        point[self._uptake.index[..., 0]] = model.uptake
-        self._parts[0].place(point, model.uptake * (1 - model.touched[..., None]), model.response)
+        point[self._weight.index[..., 0]], point[self._uptake.index[..., 0]] = model.weight, model.uptake
+        for part, response in zip(self._parts, (model.response, model.leaked), strict=False):
+            part.place(point, response)
         if self._chance is not None:
             point[self._chance.index[..., 0]] = model.touched
-            self._parts[1].place(point, model.uptake * model.touched[..., None], model.leaked)
+        if not self.observed.cells.is_constant:
+            point[self.observed.cells.index[..., 0]] = model.cells()
+        point[ONE] = 1.0
+        self.builder.complete(point)
         return point
 
     def model(self, point: Floats) -> Model:

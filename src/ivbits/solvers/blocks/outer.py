@@ -22,6 +22,7 @@ from ivbits.solvers.engine.program import Builder, Role
 from ivbits.solvers.problem import Contrast, Evidence, Limits
 
 _MOST_BITS = 64.0
+_FLOWS_WITHOUT_BRANCHING = 5000
 
 
 class Outer:
@@ -32,7 +33,6 @@ class Outer:
         focus: The treatment levels that the question is about, most important first.
         weigh: Whether the question is about the weights themselves, which must then be free to vary.
         heaviest: A proven ceiling on the weight of any state.
-        most_flows: The largest size, in each stratum, of the exact form of the remainder.
 
     Attributes:
         weights: The explicit states' weights, heaviest first.
@@ -50,10 +50,9 @@ class Outer:
         focus: Sequence[int] = (),
         weigh: bool = False,
         heaviest: float = 1.0,
-        most_flows: int = 300,
     ) -> None:
         self.builder = builder = Builder()
-        self.explicit, self.small = explicit, evidence.joint[0].size <= 27
+        self.explicit = explicit
         self.observed = observed = Observed(builder, evidence, limits.exchangeable)
         self.leak = Leak(builder, observed, limits.touched) if limits.leak_bits > 0 else None
         self.touched = constant(0.0) if self.leak is None else self.leak.touched
@@ -70,7 +69,9 @@ class Outer:
         if explicit >= limits.most_states and not weigh:
             builder.zero(rest)
             return
-        tracked = tracked_levels(rest.shape[1:], focus, most_flows)
+        tracked = tracked_levels(
+            rest.shape[1:], focus, 0 if explicit else _FLOWS_WITHOUT_BRANCHING // len(evidence.joint)
+        )
         self.remainder = Remainder(builder, observed, rest, rest_weight, tracked, limits.monotone)
         self._parts.append(self.remainder)
         builder.nonnegative(rest, Role.IMPLIED)

@@ -16,15 +16,18 @@ from ivbits.solvers.blocks.states import forbid_defiers
 from ivbits.solvers.engine.affine import Affine
 from ivbits.solvers.engine.program import Builder
 
+_FLOWS_PER_CELL = 9  # Enough for three levels of both treatment and outcome.
+
 
 def response_functions(outcomes: int, levels: int) -> Indices:
     """List every map from `levels` treatments to the outcomes. Axes (ρ, x)."""
     return np.indices((outcomes,) * levels).reshape(levels, outcomes**levels).T
 
 
-def tracked_levels(shape: tuple[int, ...], wanted: Sequence[int], most_flows: int) -> list[int]:
+def tracked_levels(shape: tuple[int, ...], wanted: Sequence[int], spare_flows: int) -> list[int]:
     """Choose the treatment levels whose joint response is followed: all, else those wanted, else fewer."""
     arms, treatments, outcomes = shape
+    most_flows = max(_FLOWS_PER_CELL * arms * treatments * outcomes, spare_flows)
     options = [list(range(treatments)), list(wanted), list(wanted[:1])]
     return next((some for some in options if arms * treatments * outcomes ** len(some) <= most_flows), [])
 

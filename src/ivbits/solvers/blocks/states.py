@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ivbits.solvers.arrays import Floats
 from ivbits.solvers.blocks.observed import Observed
 from ivbits.solvers.engine.affine import Affine, stack
-from ivbits.solvers.engine.program import Builder
+from ivbits.solvers.engine.program import Builder, Role
 
 
 class States:
@@ -62,12 +62,11 @@ class States:
             if not self._observed.exchangeable:
                 taken, tables = taken.sum(2)[:, :, None], tables.sum(2)[:, :, None]
             others = self._spread(self.weight[..., None] - taken, free[:, :, None])
-            self._builder.zero((tables + others - whole[:, :, None])[..., 1:])
+            self._builder.zero((tables + others - whole[:, :, None])[..., 1:], Role.CUT)
         return whole.sum(1)
 
-    def place(self, point: Floats, uptake: Floats, response: Floats) -> None:
-        """Write values for the states into a point."""
-        point[self.uptake.index[..., 0]] = uptake
+    def place(self, point: Floats, response: Floats) -> None:
+        """Write the states' responses into a point."""
         point[self.free.index[..., 0]] = response[..., 1] if self._binary else response
 
     def _spread(self, mass: Affine, free: Affine) -> Affine:
@@ -78,7 +77,7 @@ class States:
             return stack([mass - events, events])
         shared = self._builder.product(mass[..., None], free)
         if not mass.is_constant:
-            self._builder.zero(shared.sum(-1) - mass)
+            self._builder.zero(shared.sum(-1) - mass, Role.CUT)
         return shared
 
 

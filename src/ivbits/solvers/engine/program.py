@@ -18,6 +18,7 @@ class Role(IntEnum):
     PLAIN = 0
     SHARED = 1  # It ties together parts that are otherwise separate, such as strata.
     IMPLIED = 2  # It follows from other rows, and serves only to tighten boxes.
+    CUT = 3  # It follows from the products, and serves only to tighten their relaxation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,7 @@ class Builder:
         self._products = [np.zeros((3, 0), np.intp)]
         self._entropies = [np.zeros((3, 0), np.intp)]
         self._derived = {ONE}
+        self._definitions: list[tuple[Affine, tuple[Affine, ...]]] = []
 
     def variables(self, shape: tuple[int, ...], lower: ArrayLike = 0.0, upper: ArrayLike = 1.0) -> Affine:
         """Add an array of variables."""
@@ -94,13 +96,14 @@ class Builder:
         """Require every entry to be zero or more."""
         self._rows.append((expression, 0.0, math.inf, role))
 
-    def name(self, expression: Affine, role: Role = Role.PLAIN) -> Affine:
+    def name(self, expression: Affine) -> Affine:
         """Return plain variables equal to an expression whose entries lie in [0, 1]."""
         single = expression.index.shape[-1] == 1 and (expression.weight == 1).all()
         if single and self._derived.isdisjoint(expression.index.ravel().tolist()):
             return expression
         named = self.variables(expression.shape)
-        self.zero(named - expression, role)
+        self.zero(named - expression)
+        self._definitions.append((named, (expression,)))
         return named
 
     def product(self, left: Affine, right: Affine) -> Affine:
@@ -108,7 +111,10 @@ class Builder:
         if left.is_constant or right.is_constant:
             fixed, free = (left, right) if left.is_constant else (right, left)
             return free * np.asarray(fixed.weight.sum(axis=-1))
-        return self._derive(self._products, self.name(left), self.name(right), 1.0)
+        factors = self.name(left), self.name(right)
+        product = self._derive(self._products, *factors, 1.0)
+        self._definitions.append((product, factors))
+        return product
 
     def entropy(self, mass: Affine, cap: Affine | None = None, *, most: float) -> Affine:
         """Return variables, at most `most`, that are at least the entropy of `mass` in states up to `cap`."""
@@ -122,6 +128,11 @@ class Builder:
         family.append(triples.reshape(3, -1))
         self._derived.update(derived.index.ravel().tolist())
         return derived
+
+    def complete(self, point: Floats) -> None:
+        """Fill in the variables that name an expression or a product, given all the others."""
+        for defined, factors in self._definitions:
+            point[defined.index[..., 0]] = math.prod(factor.at(point) for factor in factors)
 
     def build(self) -> Program:
         """Return the program so far. More may be added afterwards, for another program."""

@@ -15,6 +15,7 @@ from ivbits.solvers.engine.intervals import Intervals
 from ivbits.solvers.engine.program import Program, packed
 from ivbits.solvers.engine.relaxation import Relaxation, Relaxed
 from ivbits.solvers.engine.simplex import Basis
+from ivbits.solvers.engine.tangent import Tangent
 from ivbits.solvers.engine.work import Work
 
 _FEASIBLE = 1e-8
@@ -61,6 +62,7 @@ class Search:
         self._batch = min(max(_BATCH_ENTRIES // (len(program.value) + program.size), 1), 16)
         self._open: list[_Node] = []
         self._serial = itertools.count()
+        self._first_width = np.maximum(program.upper - program.lower, _NARROWEST)
         self._rounds = 0
         self.finished = False
         self._cutoff = math.inf  # Everything discarded costs at least this.
@@ -68,7 +70,7 @@ class Search:
 
     @cached_property
     def _descent(self) -> Descent:
-        return Descent(self._program, self._cost)
+        return Descent(Tangent(self._program, self._cost))
 
     def run(
         self,
@@ -183,12 +185,14 @@ class Search:
                 [errors, np.maximum(under_cap - point[:, bits], 0), np.minimum(by_cap, 1)], 1
             )
             blamed = np.concatenate([right, mass, cap])
-            weights = np.concatenate([on_products, on_entropies, on_entropies], axis=1)
+            weights = np.concatenate([on_products, 2 * on_entropies, 2 * on_entropies], axis=1)
         width = boxes[:, :size] + boxes[:, size:]
         # Where the solver gave no point, the widest variable is split.
-        blame = np.where(relaxed.solved[:, None], errors * (weights + 0.01), width[:, blamed])
+        blame = np.where(relaxed.solved[:, None], errors * (weights + 0.03), width[:, blamed])
         slots = (blamed + size * np.arange(count)[:, None]).ravel()
-        score = np.bincount(slots, blame.ravel(), count * size).reshape(count, size) * (width > _NARROWEST)
+        score = np.bincount(slots, blame.ravel(), count * size).reshape(count, size)
+        # Splitting a variable that is already narrow removes little of the error that it is blamed for.
+        score = score * np.sqrt(np.where(width > _NARROWEST, width, 0.0) / self._first_width)
         places, variable = np.arange(count), score.argmax(axis=1)
         middle = (boxes[places, variable + size] - boxes[places, variable]) / 2
         split = np.where(relaxed.solved, 0.7 * point[places, variable] + 0.3 * middle, middle)
