@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ivbits.data.bins import InformativeCuts as InformativeCuts
     from ivbits.data.bins import Quantiles as Quantiles
     from ivbits.data.examples import example as example
+    from ivbits.data.margins import tabulate_two_samples as tabulate_two_samples
+    from ivbits.data.margins import yardsticks as yardsticks
     from ivbits.data.tabulation import tabulate as tabulate
     from ivbits.errors import InputError as InputError
     from ivbits.errors import SolverError as SolverError
@@ -51,6 +53,8 @@ _HOMES = {
     "latent_search": "analyses.latent_search",
     "simulate": "data.simulate",
     "tabulate": "data.tabulation",
+    "tabulate_two_samples": "data.margins",
+    "yardsticks": "data.margins",
 }
 
 __all__ = sorted(_HOMES)

@@ -100,20 +100,29 @@ class Bounds(Result):
             )
         return said
 
-    def summary(self) -> str:
-        others = [f"  {c.name} {c.value:,.{places_for(c.value)}f}: {c.meaning}" for c in self.comparisons]
+    def stratum_lines(self) -> list[str]:
+        """Return the first strata's results under a heading, or nothing if there are no covariates."""
+        if self.table.strata is None:
+            return []
         strata = [
             f"  {part.stratum} ({percent(part.share)}): "
             + ("none" if (pair := part.bounds if self.table.exact else part.interval) is None else span(pair))
             for part in self.strata[:_MOST_STRATA_SHOWN]
         ]
         more = len(self.strata) - len(strata)
+        kind = "Bounds" if self.table.exact else f"{level(self.alpha)} confidence intervals"
+        return [
+            f"{kind} in each stratum of {self.table.strata.name} (with its share of people):",
+            *strata,
+            *[f"  and {more} more, in the frame of the bounds and in the JSON"] * (more > 0),
+        ]
+
+    def summary(self) -> str:
+        others = [f"  {c.name} {c.value:,.{places_for(c.value)}f}: {c.meaning}" for c in self.comparisons]
         return paragraphs(
             f"{self.estimand.name.capitalize()}: {self.estimand.describe()}.",
             *(f"  {line}" for line in self.sentences()),
-            "" if self.table.strata is None else f"In each stratum of {self.table.strata.name}:",
-            *strata,
-            f"  and {more} more, in to_frame() and the JSON" if more else "",
+            *self.stratum_lines(),
             "Assumed: " + " ".join(self.assumptions.sentences(self.table)),
             "For orientation:" if others else "",
             *others,

@@ -59,7 +59,8 @@ class PotentialOutcomes(Result):
     distribution: tuple[Entry, ...]
     quantiles: tuple[Entry, ...]
 
-    def summary(self) -> str:
+    def lines(self) -> list[str]:
+        """Return the figures under a heading for each treatment."""
         outcome, lines = self.table.outcome, []
         below = "≤" if outcome.closed == "right" else "<"
         for treatment in dict.fromkeys(entry.treatment for entry in self.probabilities):
@@ -75,11 +76,12 @@ class PotentialOutcomes(Result):
                 given = "no model fits" if entry.bounds is None else span(entry.bounds)
                 band = "" if self.table.exact else f"{span(entry.band) if entry.band else 'none'}; as given, "
                 lines += [f"  {name}: {band}{given}"] * (entry.treatment == treatment)
-        together = (
-            "" if self.table.exact else f"The first ranges hold together with {level(self.alpha)} confidence."
-        )
+        together = f"The first ranges hold together with {level(self.alpha)} confidence."
+        return lines if self.table.exact else [*lines, together]
+
+    def summary(self) -> str:
         assumed = "Assumed: " + " ".join(self.assumptions.sentences(self.table))
-        return paragraphs(*lines, together, assumed, *caveats(self.table))
+        return paragraphs(*self.lines(), assumed, *caveats(self.table))
 
     def _fields(self) -> Mapping[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "table"}

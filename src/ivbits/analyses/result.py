@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ivbits import __version__
+from ivbits.core.table import Table
+
 if TYPE_CHECKING:
     import pandas as pd
+
+# Raised when a key is removed or changes its meaning. Adding a key does not raise it.
+SCHEMA_VERSION = 1
 
 
 class Result(ABC):
@@ -42,6 +48,12 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre-wrap">{escape(self.summary())}</pre>'
+
+
+def document(table: Table | None, **results: Result | None) -> dict[str, Any]:
+    """Return results under their names, with the table and the versions that a saved answer needs."""
+    about = {} if table is None else {"n": table.n, "table": table}
+    return dict(plain({"schema_version": SCHEMA_VERSION, "ivbits_version": __version__, **about, **results}))
 
 
 def plain(value: Any) -> Any:

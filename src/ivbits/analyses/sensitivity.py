@@ -85,10 +85,8 @@ class Sensitivity(Result):
         if self.least_leakage is not None:
             leakage = "leakage from the instrument to the outcome"
             if self.by_leakage or self.by_leakage_as_given:
-                said.append(
-                    "At the assumed confounding: "
-                    + self._about(leakage, self.by_leakage, self.by_leakage_as_given)
-                )
+                text = self._about(leakage, self.by_leakage, self.by_leakage_as_given)
+                said.append(f"At the assumed confounding, {text[0].lower()}{text[1:]}")
             if 0 < self.least_leakage[0] < math.inf:
                 limit = self.least_leakage_limit
                 noise = (

@@ -6,6 +6,13 @@ import textwrap
 from ivbits.core.table import Table
 
 _BRACKETED = re.compile(r"(\[[^]]{1,40}])")
+# Control characters, line separators, direction overrides, and what no encoding can hold.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """Spell out the characters with which a label could move the cursor or forge a line."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def caveats(table: Table) -> list[str]:
@@ -35,7 +42,7 @@ def p_text(p_value: float) -> str:
 def paragraphs(*lines: str) -> str:
     """Wrap each line for a terminal, keeping its indent. An empty string is left out."""
     wrapped = []
-    for line in filter(None, lines):
+    for line in map(printable, filter(None, lines)):
         indent = " " * (len(line) - len(line.lstrip(" ")))
         # An interval is never split across lines.
         glued = "".join(
