@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import TypedDict, Unpack
 
 from ivbits.analyses.budget import MAX_PROGRAM_CELLS, MAX_STRATUM_CELLS
-from ivbits.analyses.common_entropy import common_entropy
 from ivbits.analyses.rank_relevance import RELEVANCE_ALPHA, holm, relevance
 from ivbits.analyses.rank_result import Ranked, Ranking
-from ivbits.analyses.rank_score import ceiling, denoised, floor
+from ivbits.analyses.rank_score import score
 from ivbits.core.numbers import proportion
 from ivbits.core.seeds import Seed, generator
 from ivbits.core.table import Table
@@ -85,27 +84,20 @@ def rank(
     for (name, candidate), link, p_value in tqdm(
         steps, desc="Ranking", delay=1, leave=False, disable=not progress
     ):
-        table = candidate.table
-        found = common_entropy(table, alpha=level, budget=budget)
-        estimate, tie_break, interval = found.lower, found.upper, None
-        if found.confidence_limit is not None:
-            shrunk, unremarkable = denoised(table)
-            estimate, tie_break = floor(shrunk, budget), -unremarkable
-            interval = found.confidence_limit, ceiling(table, found.witness, level, random)
+        found = score(candidate.table, level, budget, random)
         entry = Ranked(
             name=name,
-            estimate=estimate,
+            estimate=found.estimate,
             lower=found.lower,
             upper=found.upper,
-            interval=interval,
+            interval=found.interval,
             relevance=link.information,
             relevance_p_value=p_value,
             relevant=p_value <= relevance_alpha,
             unusable_rows=candidate.unusable_rows,
-            table=table,
-            witness=found.witness,
+            table=candidate.table,
         )
-        scored.append(((not entry.eligible, not entry.relevant, round(estimate, 6), tie_break), entry))
+        scored.append(((not entry.eligible, not entry.relevant, round(found.estimate, 6), found.tie_break), entry))
     entries = [entry for _, entry in sorted(scored, key=lambda pair: pair[0])]
     return Ranking(
         {entry.name: entry for entry in entries},

@@ -7,7 +7,6 @@ from itertools import combinations
 from typing import Any
 
 from ivbits.analyses.result import Result
-from ivbits.analyses.witness import Witness
 from ivbits.analyses.wording import caveats, level, p_text, paragraphs
 from ivbits.core.numbers import down, up
 from ivbits.core.table import Table
@@ -28,7 +27,6 @@ class Ranked:
         relevance_p_value: Of the test that it is zero, adjusted for the number of candidates.
         unusable_rows: The rows that every candidate lost because this one has no usable value in them.
         table: The table that was scored, with V merged into the treatment.
-        witness: The model behind `upper`.
     """
 
     name: str
@@ -41,7 +39,6 @@ class Ranked:
     relevant: bool
     unusable_rows: int
     table: Table
-    witness: Witness | None
 
     @property
     def limits(self) -> Pair:
@@ -61,7 +58,7 @@ class Ranked:
         return self.reason is None
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the figures, without the table and the witness."""
+        """Return the figures, without the table."""
         names = "name estimate lower upper interval relevance relevance_p_value relevant reason unusable_rows"
         return {"levels": len(self.table.instrument), **{name: getattr(self, name) for name in names.split()}}
 
