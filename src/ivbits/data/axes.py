@@ -1,7 +1,7 @@
 """The axes of a table: where each kept group of rows lies on each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -38,6 +38,10 @@ def axes_of(tally: Tally, among: Sequence[Column] = ()) -> dict[Column, Axis]:
             ]
             rest = combined(others)[1]
             axes[column] = _most_informative(column, axes[column], rest, tally.groups.rows[tally.kept])
+        if column.role == "outcome" and tally.groups.extent is not None:
+            least, most = tally.groups.extent[:, tally.kept]
+            extent = column.field.as_typed(float(least.min())), column.field.as_typed(float(most.max()))
+            axes[column] = replace(axes[column], variable=replace(axes[column].variable, extent=extent))
     return axes
 
 

@@ -12,6 +12,7 @@ from ivbits.solvers.arrays import Floats, Indices, Mask
 
 MOST_GROUPS = 1_000_000
 INCOMPLETE = "incomplete"
+_OUTCOME = "outcome_value"
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,14 @@ class Groups:
     Attributes:
         rows: The number of rows in each, a row with a count standing for that many.
         weights: The sums of the weights and of their squares, each in parts. Axes (power, part, group).
+        extent: The least and the greatest value of a lone binned outcome. Axes (end, group).
         whole: False if there were too many groups, and these are only some.
     """
 
     keys: dict[str, Coded]
     rows: Floats
     weights: Floats | None
+    extent: Floats | None
     whole: bool
 
 
@@ -114,6 +117,9 @@ def _summands(keyed: Frame, columns: Sequence[Column]) -> tuple[Frame, list[str]
             summands |= {
                 f"sum_{part}{p}": nw.col(part + p) * rows for p in "12" for part in ("a", "b", "rest")
             }
+    outcomes = [column for column in columns if column.role == "outcome"]
+    if len(outcomes) == 1 and outcomes[0].cuts is not None:
+        summands[_OUTCOME] = outcomes[0].number
     return (keyed.with_columns(**summands) if summands else keyed), list(summands)
 
 
@@ -123,7 +129,10 @@ def _leading_bits(number: nw.Expr) -> nw.Expr:
 
 
 def _aggregate(source: Source, keyed: Frame, keys: list[str], sums: list[str]) -> Fetched:
-    totals = [nw.col(name).sum() for name in sums] + [nw.len().alias("rows")] * ("rows" not in sums)
+    totals = [nw.col(name).sum() for name in sums if name != _OUTCOME]
+    totals += [nw.len().alias("rows")] * ("rows" not in sums)
+    if _OUTCOME in sums:
+        totals += [nw.col(_OUTCOME).min().alias("least"), nw.col(_OUTCOME).max().alias("most")]
     return source.fetch(keyed.select(*keys, *sums).group_by(*keys).agg(*totals).head(MOST_GROUPS + 1))
 
 
@@ -131,9 +140,9 @@ def _groups(fetched: Fetched, keys: list[str], *, whole: bool = True) -> Groups:
     rows = np.array(fetched["rows"], dtype=float)
     parts = [values for name, values in fetched.items() if name.startswith("sum_")]
     weights = np.array(parts, dtype=float).reshape(2, 3, len(rows)) if parts else None
-    return Groups(
-        {key: _coded(fetched[key]) for key in keys}, rows, weights, whole and len(rows) <= MOST_GROUPS
-    )
+    extent = np.array([fetched["least"], fetched["most"]], dtype=float) if "least" in fetched else None
+    coded = {key: _coded(fetched[key]) for key in keys}
+    return Groups(coded, rows, weights, extent, whole and len(rows) <= MOST_GROUPS)
 
 
 def _coded(values: list[Raw]) -> Coded:

@@ -63,7 +63,7 @@ def glide(tangent: Tangent, start: Floats, work: Work, *, steps: int, tolerance:
             else 0.0
         )
         multipliers = onto + stride * along
-        move = metric * (jacobian.T @ multipliers - stride * gradient)
+        move = metric * (jacobian.T @ np.asarray(multipliers) - stride * gradient)
         grow = 3 * (np.minimum(below, above) + _NEAREST)
         move = np.clip(move, -np.minimum(0.8 * below, grow), np.minimum(0.8 * above, grow))
         slack = slack * np.clip(1 - multipliers, 0.1, 10.0) + _NEAREST * (slack > 0)

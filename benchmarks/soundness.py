@@ -1,0 +1,73 @@
+"""Simulated models with a known truth: is an instrument ever falsified, or an effect ever outside the bounds?"""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import ivbits
+from ivbits import simulate
+
+# Each family's simulator, and the assumptions that its models meet besides their own θ and φ.
+FAMILIES = {
+    "valid": (simulate.valid, {}),
+    "not exchangeable": (simulate.confounded, {"exchangeable": False}),
+    "leakage": (partial(simulate.weakly_invalid, mediator_depends_on_confounder=True), {}),
+    "both faults": (partial(simulate.weakly_invalid, exchangeable=False), {"exchangeable": False}),
+    "no instrument": (simulate.confounded, {}),
+    "no defiers": (partial(simulate.valid, no_defiers=True), {"no_defiers": True}),
+    "three strata": (partial(simulate.valid, strata=3), {}),
+}
+
+
+def awkward(draw, seed):
+    """Draw with 2 to 4 levels in each variable: half near-deterministic, and a third with empty cells."""
+    rng = np.random.default_rng(seed)
+    levels = tuple(rng.choice([2, 3, 4], 3, p=[0.55, 0.3, 0.15]).tolist())
+    return draw(levels=levels, near_deterministic=seed % 2 == 1, empty_cells=seed % 3 == 0, rng=rng)
+
+
+def misses(family, seed, budget):
+    """Return whether the true effect is outside the bounds at the model's own limits."""
+    draw, assumed = FAMILIES[family]
+    model = awkward(draw, seed)
+    table = model.table.without_instrument() if family == "no instrument" else model.table
+    found = ivbits.bounds(table, model.confounding, leakage=model.leakage, budget=budget, **assumed)
+    return found.empty or not found.lower - 1e-12 <= model.effect <= found.upper + 1e-12
+
+
+def verdicts(count):
+    """Test valid instruments at θ = H(U), and compare each witness with the true confounder."""
+    falsified, as_good, binary = 0, [], []
+    for seed in range(count):
+        levels = 2 + seed % 3
+        model = simulate.valid(levels=levels, near_deterministic=seed % 4 == 1, empty_cells=seed % 5 == 0, rng=seed)
+        falsified += ivbits.falsify(model.table, model.confounding).falsified
+        if levels < 4:
+            found = ivbits.common_entropy(model.table)
+            falsified += found.lower > model.confounding
+            as_good.append(found.upper <= model.confounding + 1e-6)
+            binary += [found.upper - found.lower] * (levels == 2)
+    return {
+        "check": "valid instruments at θ = H(U)",
+        "models": count,
+        "failures": int(falsified),
+        "witness_no_worse": float(np.mean(as_good)),
+        "median_binary_bracket": float(np.median(binary)),
+    }
+
+
+def run(quick: bool) -> list[dict]:
+    """Return the verdicts, then one row for each family. Every tenth model gets the default budget, the rest a fifth."""
+    rows = [verdicts(30 if quick else 1000)]
+    for family in FAMILIES:
+        seeds = range(10 if quick else 500)
+        failures = sum(misses(family, seed, 1.0 if seed % 20 in (4, 9) else 0.2) for seed in seeds)
+        rows.append({"check": f"effect within bounds: {family}", "models": len(seeds), "failures": failures})
+    return rows
+
+
+if __name__ == "__main__":
+    import pandas as pd
+
+    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))
