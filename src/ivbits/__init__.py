@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ivbits.data.tabulation import tabulate as tabulate
     from ivbits.errors import InputError as InputError
     from ivbits.errors import SolverError as SolverError
+    from ivbits.report import plots as plots
     from ivbits.study import analyze as analyze
 
 __version__ = "0.1.0"
@@ -51,6 +52,7 @@ _HOMES = {
     "Table": "core.table",
     "example": "data.examples",
     "latent_search": "analyses.latent_search",
+    "plots": "report.plots",
     "simulate": "data.simulate",
     "tabulate": "data.tabulation",
     "tabulate_two_samples": "data.margins",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby
 from typing import Any, Unpack
 
 import numpy as np
@@ -59,23 +60,26 @@ class PotentialOutcomes(Result):
     distribution: tuple[Entry, ...]
     quantiles: tuple[Entry, ...]
 
+    def named(self) -> list[tuple[str, Entry]]:
+        """Return the entries worth showing, each with its name, one treatment after another."""
+        outcome = self.table.outcome
+        below = "≤" if outcome.closed == "right" else "<"
+        named = [(f"P({outcome.phrase(outcome.position(e.at))})", e) for e in self.probabilities]
+        if len(outcome) > 2 and self.distribution:
+            named = [(f"P({outcome.name} {below} {e.at:.10g})", e) for e in self.distribution]
+            named += [(f"{e.at:g} quantile", e) for e in self.quantiles]
+        treatments = dict.fromkeys(entry.treatment for entry in self.probabilities)
+        return [pair for treatment in treatments for pair in named if pair[1].treatment == treatment]
+
     def lines(self) -> list[str]:
         """Return the figures under a heading for each treatment."""
-        outcome, lines = self.table.outcome, []
-        below = "≤" if outcome.closed == "right" else "<"
-        for treatment in dict.fromkeys(entry.treatment for entry in self.probabilities):
-            lines.append(
-                f"If everyone had {self.table.treatment.phrase(self.table.treatment.position(treatment))}:"
-            )
-            named = [
-                (f"P({outcome.name} {below} {e.at:.10g})", e) for e in self.distribution if len(outcome) > 2
-            ]
-            named = named or [(f"P({outcome.phrase(outcome.position(e.at))})", e) for e in self.probabilities]
-            named += [(f"{e.at:g} quantile", e) for e in self.quantiles if len(outcome) > 2]
-            for name, entry in named:
+        lines, treatment = [], self.table.treatment
+        for label, pairs in groupby(self.named(), lambda pair: pair[1].treatment):
+            lines.append(f"If everyone had {treatment.phrase(treatment.position(label))}:")
+            for name, entry in pairs:
                 given = "no model fits" if entry.bounds is None else span(entry.bounds)
                 band = "" if self.table.exact else f"{span(entry.band) if entry.band else 'none'}; as given, "
-                lines += [f"  {name}: {band}{given}"] * (entry.treatment == treatment)
+                lines.append(f"  {name}: {band}{given}")
         together = f"The first ranges hold together with {level(self.alpha)} confidence."
         return lines if self.table.exact else [*lines, together]
 

@@ -37,7 +37,7 @@ class Findings(Result):
     """The answers to every question about one table under one set of assumptions.
 
     Attributes:
-        classical: The classical bounds. None unless the analysis is detailed.
+        classical: The classical bounds. None unless they were computed for plots.
         potential_outcomes: The outcome's distribution under each treatment. None unless it was asked for.
     """
 

@@ -1,0 +1,31 @@
+"""The command line: arguments, printing and exit codes. It loads no solver until a command runs."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from ivbits.cli.commands import program
+from ivbits.cli.console import complain, in_option_names, prepare_streams
+from ivbits.errors import InputError, SolverError
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run one command. Exit with 0 for any result, 2 for bad input, 130 on Ctrl-C and 1 for any other failure."""
+    prepare_streams()
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        program.main(arguments or ["--help"], "ivbits", standalone_mode=False, obj=arguments)
+    except click.ClickException as error:
+        complain(error.format_message())
+        sys.exit(2)
+    except InputError as error:
+        complain(in_option_names(str(error)))
+        sys.exit(2)
+    except (SolverError, OSError) as error:
+        complain(str(error))
+        sys.exit(1)
+    except click.Abort:
+        sys.exit(130)
+    sys.exit(0)

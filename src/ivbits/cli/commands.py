@@ -1,0 +1,262 @@
+"""One command for each question, and one for all of them."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ivbits
+from ivbits.cli import options
+from ivbits.cli.options import Command, Group, flag, option, plot
+
+if TYPE_CHECKING:
+    from ivbits.cli.run import Run
+
+Action = Callable[["Run"], None]
+
+_TRIAL = "trial.csv -z assigned -x took -y improved"
+_DATA = (options.TABLE, options.READING)
+_MAP_VALUES = {"confounding_values": 11, "leakage_values": 6}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(ivbits.__version__, message="ivbits %(version)s")
+def program() -> None:
+    """Test an instrumental variable and bound a causal effect, given a limit in bits on hidden confounding.
+
+    FILE is a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file, or - for standard input. Each command has its
+    own --help.
+
+    \b
+    Examples:
+      ivbits analyze --example vitamin_a --confounding 0.025
+      ivbits analyze trial.csv -z assigned -x took -y improved --report report.html
+    """
+
+
+def _command(
+    *groups: Group, output: Sequence[click.Option] = (), examples: Sequence[str]
+) -> Callable[[Action], None]:
+    def register(action: Action) -> None:
+        @wraps(action)
+        def callback(**given: Any) -> None:
+            from ivbits.cli.run import Run
+
+            action(Run(given))
+
+        files = [*output, options.OVERWRITE] if output else []
+        shown = [*groups, ("Output", [options.JSON, *files, options.QUIET])]
+        program.command(cls=Command, groups=shown, examples=examples)(callback)
+
+    return register
+
+
+@_command(
+    *_DATA,
+    options.ASSUMPTIONS,
+    options.ESTIMAND,
+    (
+        "Further answers",
+        [*options.TIPPING, flag("--distribution", "Also bound the outcome's distribution and quartiles.")],
+    ),
+    options.PRECISION,
+    output=[
+        options.REPORT,
+        plot("--plot", "the bounds against the limit on confounding"),
+        plot("--ladder", "the bounds from no assumptions to yours"),
+    ],
+    examples=[
+        "--example vitamin_a --confounding 0.025",
+        f"{_TRIAL} --count n --empty 0,1 --confounding 0.5 --json",
+        "savings.csv -z e401k -x p401k -y nettfa --bins nettfa=0,10 --distribution",
+    ],
+)
+def analyze(run: "Run") -> None:
+    """Give the verdict, the effect, and what would overturn it."""
+    analysis = ivbits.analyze(run.table(), **run.options, progress=run.progress)
+    if run.outputs:
+        analysis = analysis.with_curves(progress=run.progress)
+    if "report" in run.outputs:
+        analysis.to_html(run.outputs["report"], overwrite=run.overwrite, command=run.command_line)
+        run.announce(run.outputs["report"])
+    run.save("plot", "confounding_curve", analysis.sensitivity)
+    run.save("ladder", "ladder", analysis.bounds, analysis.classical)
+    run.show(analysis, None)
+
+
+@_command(
+    *_DATA,
+    options.INSTRUMENT_ASSUMPTIONS,
+    options.PRECISION,
+    examples=["--example asia", f"{_TRIAL} --count n --not-exchangeable"],
+)
+def entropy(run: "Run") -> None:
+    """Find how much hidden confounding the data need."""
+    table = run.table()
+    run.show(ivbits.common_entropy(table, **run.options, progress=run.progress), "common_entropy", table)
+
+
+@_command(
+    *_DATA,
+    options.ASSUMPTIONS,
+    options.PRECISION,
+    examples=["--example drug --confounding 0.3", "--example flu --no-defiers"],
+)
+def falsify(run: "Run") -> None:
+    """Test whether the data rule the instrument out.
+
+    A falsified instrument is a result, and exits with 0.
+    """
+    table = run.table()
+    run.show(ivbits.falsify(table, **run.options, progress=run.progress), "falsification", table)
+
+
+@_command(
+    *_DATA,
+    options.ASSUMPTIONS,
+    options.ESTIMAND,
+    options.PRECISION,
+    output=[plot("--plot", "the bounds from no assumptions to yours")],
+    examples=["--example lipid --confounding 0.5", f"{_TRIAL} --count n --estimand risk_ratio"],
+)
+def bounds(run: "Run") -> None:
+    """Bound the causal effect."""
+    table = run.table()
+    found = ivbits.bounds(table, **run.options, progress=run.progress)
+    if run.outputs:
+        names = ["budget", *(one.name for one in options.ESTIMAND[1])]
+        asked = {name: value for name, value in run.options.items() if name in names}
+        run.save("plot", "ladder", found, ivbits.classical(table, **asked, progress=run.progress))
+    run.show(found, "bounds", table)
+
+
+@_command(
+    *_DATA,
+    options.ASSUMPTIONS,
+    options.ESTIMAND,
+    (
+        "The curves",
+        [*options.TIPPING, *options.CURVES, flag("--grid", "Also bound it at every pair of the two limits.")],
+    ),
+    options.PRECISION,
+    output=[
+        plot("--plot", "the bounds against the limit on confounding"),
+        plot("--leakage-plot", "the bounds against the limit on leakage"),
+        plot("--map", "the map of both limits, which implies --grid,"),
+    ],
+    examples=["--example lipid --threshold 0.3 --confounding-values 0.4,0.6,1 --leakage-values 0"],
+)
+def sensitivity(run: "Run") -> None:
+    """Find what would overturn the conclusion."""
+    table = run.table()
+    if "map" in run.outputs or "grid" in run.options:
+        run.options = {**_MAP_VALUES, **run.options, "grid": True}
+    found = ivbits.sensitivity(table, **run.options, progress=run.progress)
+    run.save("plot", "confounding_curve", found)
+    run.save("leakage_plot", "leakage_curve", found)
+    run.save("map", "limit_map", found)
+    run.show(found, "sensitivity", table)
+
+
+@_command(
+    *_DATA,
+    options.ASSUMPTIONS,
+    (
+        "The distribution",
+        [
+            option(
+                "--under treatments", "LEVEL", "A treatment level. Repeatable. Default: all.", multiple=True
+            ),
+            options.QUANTILES,
+        ],
+    ),
+    options.PRECISION,
+    examples=["savings.csv -z e401k -x p401k -y nettfa --bins nettfa=q4 --quantiles 0.5"],
+)
+def distribution(run: "Run") -> None:
+    """Bound the outcome's distribution and quantiles."""
+    table = run.table()
+    found = ivbits.potential_outcomes(table, **run.options, progress=run.progress)
+    run.show(found, "potential_outcomes", table)
+
+
+@_command(
+    options.CANDIDATES,
+    options.READING,
+    ("Sampling error and effort", [options.ALPHA, options.BUDGET, options.SEED]),
+    output=[plot("--plot", "the scores")],
+    examples=["card.csv --candidates nearc2,nearc4 -x educ -y lwage --bins educ=12 --bins lwage=q2"],
+)
+def rank(run: "Run") -> None:
+    """Rank a few candidate instruments.
+
+    The score is the hidden confounding that each needs. Each is judged with the others held fixed.
+    For many candidates, use screen.
+    """
+    found = ivbits.rank(run.file(), **run.options, progress=run.progress)
+    run.save("plot", "ranking", found)
+    run.show(found, "ranking")
+
+
+@_command(
+    options.CANDIDATES,
+    options.READING,
+    (
+        "The tests",
+        [
+            options.CONFOUNDING,
+            options.ALPHA,
+            option(
+                "--control",
+                "NAME",
+                "What alpha limits: family (default), the chance of any false rejection, or discovery, their share.",
+            ),
+            option("--workers", "N", "The number of processes. Default: one for each core.", type=int),
+            options.BUDGET,
+            options.SEED,
+        ],
+    ),
+    examples=[
+        "card.csv --candidates nearc2,nearc4 -x educ -y lwage --bins educ=12 --bins lwage=q2 --workers 1"
+    ],
+)
+def screen(run: "Run") -> None:
+    """Test many candidate instruments, one at a time."""
+    run.show(ivbits.screen(run.file(), **run.options, progress=run.progress), "screening")
+
+
+@_command(
+    *_DATA,
+    (
+        "The search",
+        [
+            option("--states", "N", "The hidden states. Default: the most levels in the table.", type=int),
+            option("--grid", "N", "Make N by N runs over the two penalties. Default: 100.", type=int),
+            option("--iterations", "N", "The iterations in each run. Default: 200.", type=int),
+            option(
+                "--threshold", "BITS", "The most information that counts as none. Default: 1e-5.", type=float
+            ),
+            options.NOT_EXCHANGEABLE,
+            option("--threads", "N", "The most threads. Default: one for each core.", type=int),
+            options.SEED,
+        ],
+    ),
+    output=[plot("--plot", "the trade-off, as in the paper's Figure 3,")],
+    examples=["--example asia --grid 30 --plot trade-off.png"],
+)
+def sweep(run: "Run") -> None:
+    """Run the paper's Algorithm 1 over a grid of penalties.
+
+    It estimates the confounding from above, so it can never falsify an instrument.
+    For proven limits, use entropy.
+    """
+    table = run.table()
+    found = ivbits.latent_search(table, **run.options)
+    run.save("plot", "trade_off", found)
+    run.show(found, "latent_search", table)

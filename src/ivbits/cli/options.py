@@ -1,0 +1,263 @@
+"""The options, in the groups in which commands share them and `--help` shows them.
+
+An option has the name of the library's keyword. One that is not given is not passed on, so each default
+stands in one place.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+Group = tuple[str, Sequence[click.Parameter]]
+
+
+def split(text: str) -> list[str]:
+    r"""Split a list at its commas. A comma inside a name is written \,."""
+    return [part.replace("\\,", ",").strip() for part in re.split(r"(?<!\\),", text)]
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of numbers with commas between them.") from None
+
+
+def _count_or_numbers(text: str) -> int | list[float]:
+    return int(text) if text.isdecimal() else _numbers(text)
+
+
+def _joined(lists: Sequence[str]) -> list[str]:
+    return [name for text in lists for name in split(text)]
+
+
+def _by_column(settings: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for setting in settings:
+        column, _, value = setting.partition("=")
+        if not column or not value:
+            raise click.BadParameter(f"{setting!r} does not have the form COLUMN=VALUES.")
+        if found.setdefault(column, value) != value:
+            raise click.BadParameter(f"the column {column!r} is given twice.")
+    return found
+
+
+def _missing(settings: Sequence[str]) -> list[str] | dict[str, list[str]]:
+    named = ["=" in setting for setting in settings]
+    if not any(named):
+        return _joined(settings)
+    if not all(named):
+        raise click.BadParameter("give codes either for every column or by column, not both.")
+    return _lists_by_column(settings)
+
+
+def _lists_by_column(settings: Sequence[str]) -> dict[str, list[str]]:
+    return {column: split(text) for column, text in _by_column(settings).items()}
+
+
+def option(
+    names: str, metavar: str, about: str, read: Callable[[Any], object] | None = None, **settings: Any
+) -> click.Option:
+    """Declare an option. `read` turns its text into what the library takes."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: object) -> object:
+        return None if value is None or value == () else value if read is None else read(value)
+
+    return click.Option(names.split(), metavar=metavar, help=about, callback=callback, **settings)
+
+
+def flag(names: str, about: str, value: bool = True) -> click.Option:
+    """Declare an option that takes no value."""
+    return click.Option(
+        names.split(), help=about, is_flag=True, callback=lambda _, __, given: value if given else None
+    )
+
+
+def _column(names: str, about: str, **settings: Any) -> click.Option:
+    return option(names, "COLUMN", about, **settings)
+
+
+FILE = click.Argument(["file"], required=False)
+TREATMENT = _column("-x --treatment", "The treatment. Repeat it to merge columns.", multiple=True)
+OUTCOME = _column("-y --outcome", "The outcome. Repeat it to merge columns.", multiple=True)
+
+TABLE: Group = (
+    "The table",
+    [
+        _column("-z --instrument", "The instrument. Repeat it to merge columns.", multiple=True),
+        TREATMENT,
+        OUTCOME,
+        flag("--no-instrument", "Use the treatment and the outcome alone."),
+        option("--example", "NAME", "In place of FILE: asia, drug, flu, homocysteine, lipid or vitamin_a."),
+        option("--outcome-file", "FILE", "A second sample with the instrument and the outcome."),
+        option(
+            "--empty",
+            "Z,X[,Y]",
+            "Levels that the design rules out, as 0,1 if controls cannot be treated. Repeatable.",
+            lambda cells: [split(cell) for cell in cells],
+            multiple=True,
+        ),
+    ],
+)
+
+CANDIDATES: Group = (
+    "The candidates",
+    [
+        option(
+            "--candidates", "A,B,...", "The candidate instruments.", _joined, multiple=True, required=True
+        ),
+        TREATMENT,
+        OUTCOME,
+        _column("--probability", "Each row's probability, if the rows are a known distribution."),
+        option("--relevance-alpha", "P", "The level of the tests of a link to the treatment.", type=float),
+    ],
+)
+
+READING: Group = (
+    "Reading the data",
+    [
+        _column("--count", "How many people each row stands for."),
+        _column("--weight", "Survey weights."),
+        _column("--cluster", "Groups whose members were not sampled independently."),
+        option(
+            "--covariates", "A,B,...", "Columns whose combinations are the strata.", _joined, multiple=True
+        ),
+        option(
+            "--bins",
+            "COLUMN=RULE",
+            "Cut points (400,700), quantiles (q4) or informative cuts (mi3). Repeatable.",
+            _by_column,
+            multiple=True,
+        ),
+        option(
+            "--missing",
+            "[COLUMN=]A,B",
+            "Codes that mean missing, in every column or in one. Repeatable.",
+            _missing,
+            multiple=True,
+        ),
+        option(
+            "--levels",
+            "COLUMN=A,B",
+            "All of a column's levels, control first. Repeatable.",
+            _lists_by_column,
+            multiple=True,
+        ),
+        option("--decimal", "MARK", "The decimal mark, if a number such as 1,234 is ambiguous."),
+        option("--sheet", "NAME", "The sheet of a workbook."),
+        option("--encoding", "NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    ],
+)
+
+CONFOUNDING = option(
+    "--confounding",
+    "BITS",
+    "The most entropy of all hidden confounding (theta). Default: no limit.",
+    type=float,
+)
+NOT_EXCHANGEABLE = flag(
+    "--not-exchangeable exchangeable", "The instrument may depend on the hidden factors.", value=False
+)
+_ABOUT_INSTRUMENT = [
+    option(
+        "--leakage", "BITS", "The most entropy of a path around the treatment (phi). Default: 0.", type=float
+    ),
+    NOT_EXCHANGEABLE,
+    flag("--no-defiers", "A later level of the instrument never lowers anyone's treatment."),
+]
+INSTRUMENT_ASSUMPTIONS: Group = ("Assumptions", _ABOUT_INSTRUMENT)
+ASSUMPTIONS: Group = (
+    "Assumptions",
+    [
+        CONFOUNDING,
+        option("--prevalence", "SHARE", "The confounder is one yes-or-no factor, this common.", type=float),
+        option("--marginal", "P,Q,...", "The confounder's states have these probabilities.", _numbers),
+        option("--states", "N", "The confounder has at most this many states.", type=int),
+        *_ABOUT_INSTRUMENT,
+    ],
+)
+
+ESTIMAND: Group = (
+    "The effect",
+    [
+        option(
+            "--estimand",
+            "NAME",
+            "risk_difference (default), risk_ratio, risk, effect_on_treated, mean_difference or mean.",
+            lambda name: name.replace("-", "_"),
+        ),
+        option("--treated", "LEVEL", "The treated level. Default: 1, or else the second."),
+        option("--control", "LEVEL", "The control level. Default: 0, or else the first."),
+        option(
+            "--event",
+            "LEVEL",
+            "The outcome counted. Repeatable. Default: 1, the second, or the upper half of the bins.",
+            multiple=True,
+        ),
+        option(
+            "--outcome-range", "LOW,HIGH", "The possible outcomes, for the mean of a binned one.", _numbers
+        ),
+    ],
+)
+
+TIPPING = [
+    option("--threshold", "VALUE", "The value to stay clear of. Default: no effect.", type=float),
+    option(
+        "--yardsticks", "A,B,...", "Columns whose entropies to show for comparison.", _joined, multiple=True
+    ),
+]
+CURVES = [
+    option(
+        f"--{name}-values",
+        "N|A,B,...",
+        f"How many limits on {name} to try, or which.",
+        _count_or_numbers,
+    )
+    for name in ("confounding", "leakage")
+]
+QUANTILES = option("--quantiles", "P,Q,...", "The orders of the quantiles. Default: the quartiles.", _numbers)
+
+ALPHA = option("--alpha", "P", "The error rate of tests and intervals. Default: 0.05.", type=float)
+BUDGET = option("--budget", "TIMES", "A multiple of the default work. More gives tighter answers.", type=float)
+SEED = option("--seed rng", "N", "The seed of the random draws. Default: 0.", type=int)
+PRECISION: Group = (
+    "Sampling error and effort",
+    [
+        ALPHA,
+        option("--region", "NAME", "profile (default), chi2, or finite, which holds at any sample size."),
+        BUDGET,
+    ],
+)
+
+JSON = flag("--json", "Print strict JSON and nothing else.")
+QUIET = flag("--quiet", "Show no progress bar.")
+OVERWRITE = flag("--overwrite", "Replace output files that already exist.")
+REPORT = option("--report", "FILE.html", "Write a report: one page that needs no other file.")
+
+
+def plot(names: str, what: str) -> click.Option:
+    """Declare an option that saves a plot."""
+    return option(names, "FILE", f"Save {what} as .png, .svg or .pdf.")
+
+
+class Command(click.Command):
+    """A command whose help shows its options in groups, and ends with examples."""
+
+    def __init__(
+        self, *arguments: Any, groups: Sequence[Group], examples: Sequence[str], **settings: Any
+    ) -> None:
+        settings["params"] = [FILE, *(one for _, group in groups for one in group)]
+        super().__init__(*arguments, **settings)
+        self.groups, self.examples = groups, examples
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in self.groups:
+            with formatter.section(title):
+                formatter.write_dl([record for one in group if (record := one.get_help_record(ctx))])
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in self.examples:
+                formatter.write(f"  ivbits {self.name} {example}\n")

@@ -1,0 +1,143 @@
+"""One run of a command: from its options to a table, and from its result to the terminal and to files."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ivbits
+from ivbits.analyses.result import Result, document
+from ivbits.analyses.wording import printable
+from ivbits.cli import options
+from ivbits.core.table import Table
+from ivbits.data.spelling import name_key
+from ivbits.report.files import PAGE_ENDINGS, PLOT_ENDINGS, checked_target, write
+
+_ROLES = ("instrument", "treatment", "outcome")
+_READING = [str(option.name) for option in options.READING[1]]
+_OUTPUTS = {"report": PAGE_ENDINGS, **dict.fromkeys(("plot", "leakage_plot", "ladder", "map"), PLOT_ENDINGS)}
+
+
+class Run:
+    """Takes the options that are about input and output. What is left in `options` is for the analysis."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.options = {name: value for name, value in given.items() if value is not None}
+        self.progress = not self.options.pop("quiet", False) and sys.stderr.isatty()
+        self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
+        self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
+        self.outputs = {
+            name: checked_target(self.options.pop(name), endings, overwrite=True)
+            for name, endings in _OUTPUTS.items()
+            if name in self.options
+        }
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
+        inputs = [self.options[name] for name in ("file", "outcome_file") if name in self.options]
+        for name, path in self.outputs.items():
+            if any(_same_file(path, data) for data in inputs):
+                raise click.UsageError(f"{str(path)!r} is the data file, which is never overwritten.")
+            checked_target(path, _OUTPUTS[name], overwrite=self.overwrite)
+        if len({os.path.realpath(path) for path in self.outputs.values()}) < len(self.outputs):
+            raise click.UsageError("Two outputs have the same file name.")
+
+    def _take(self, *names: str) -> dict[str, Any]:
+        return {name: self.options.pop(name) for name in names if name in self.options}
+
+    def file(self) -> str:
+        """Return the data file."""
+        if "file" not in self.options:
+            raise click.UsageError("Name a data file, or - for standard input.")
+        for role in ("treatment", "outcome"):
+            if role not in self.options:
+                raise click.UsageError(f"Name the column that holds the {role} with --{role}.")
+        return str(self.options.pop("file"))
+
+    def table(self) -> Table:
+        """Read the table, and measure any yardsticks."""
+        alone, empty = self.options.pop("no_instrument", False), self.options.pop("empty", ())
+        if "example" in self.options:
+            for name in self._take("file", "outcome_file", "yardsticks", *_ROLES, *_READING):
+                what = "a file" if name == "file" else f"--{name.replace('_', '-')}"
+                raise click.UsageError(f"--example is a finished table, and cannot be combined with {what}.")
+            table = ivbits.example(self.options.pop("example"))
+        elif "file" not in self.options:
+            raise click.UsageError("Name a data file, or a published table such as --example vitamin_a.")
+        elif "instrument" not in self.options and not alone:
+            raise click.UsageError("Name the instrument's column with --instrument, or add --no-instrument.")
+        else:
+            table = self._read(self.file())
+        table = table.declare_empty(*empty) if empty else table
+        return table.without_instrument() if alone else table
+
+    def _read(self, file: str) -> Table:
+        columns, reading = self._take(*_ROLES), self._take(*_READING)
+        if "outcome_file" in self.options:
+            for name in {"weight", "cluster", "covariates"} & reading.keys() | self._take(
+                "yardsticks"
+            ).keys():
+                raise click.UsageError(f"--outcome-file cannot be combined with --{name}.")
+            if "instrument" not in columns:
+                raise click.UsageError("--outcome-file needs --instrument, which links the two samples.")
+            return ivbits.tabulate_two_samples(file, self.options.pop("outcome_file"), **columns, **reading)
+        if "yardsticks" not in self.options:
+            return ivbits.tabulate(file, **columns, **reading)
+        if file == "-" or Path(file).is_fifo():
+            raise click.UsageError("--yardsticks reads the data again, so it needs a file and not a pipe.")
+        measured = self.options["yardsticks"]
+        counting = [reading[name] for name in ("count", "weight") if name in reading]
+        used = [name for names in columns.values() for name in names] + reading.get("covariates", [])
+        used += [*counting, *[reading[name] for name in ("cluster",) if name in reading]]
+        # A setting for a column that neither reading uses goes to the first, which refuses it by name.
+        only_measured = {*map(name_key, measured)} - {*map(name_key, used)}
+        table = ivbits.tabulate(file, **columns, **_settings(reading, lambda key: key not in only_measured))
+        theirs = _settings(reading, {*map(name_key, measured + counting)}.__contains__)
+        theirs = {name: value for name, value in theirs.items() if name not in ("covariates", "cluster")}
+        self.options["yardsticks"] = found = ivbits.yardsticks(file, measured, **theirs)
+        return replace(table, notes=tuple(dict.fromkeys(table.notes + found.notes)))
+
+    def show(self, result: Result, name: str | None, table: Table | None = None) -> None:
+        """Print the result. In JSON it stands under `name`, beside the table, unless it is a whole analysis."""
+        if self._json:
+            content = result.to_dict() if name is None else document(table, **{name: result})
+            text = json.dumps(content, allow_nan=False)
+        else:
+            text = "\n".join(map(printable, result.summary().split("\n")))
+        print(text, flush=True)
+
+    def save(self, output: str, plot: str, *results: object) -> None:
+        """Draw the plot of this name, if the option `output` asked for it."""
+        if (path := self.outputs.get(output)) is not None:
+            from ivbits.report.plots.canvas import picture
+
+            write(path, picture(getattr(ivbits.plots, plot), *results, kind=path.suffix.lower()[1:]))
+            self.announce(path)
+
+    def announce(self, path: Path) -> None:
+        """Say that a file was written."""
+        print(f"Wrote {printable(path)}", file=sys.stderr)
+
+
+def _same_file(output: Path, data: str) -> bool:
+    """Compare the files themselves, so that links and redirected input are seen through."""
+    try:
+        return os.path.samestat(output.stat(), os.stat(0 if data == "-" else os.path.expanduser(data)))
+    except OSError:
+        return False
+
+
+def _settings(reading: dict[str, Any], wanted: Callable[[str], bool]) -> dict[str, Any]:
+    """Keep, of the options that are set column by column, the settings for the wanted columns."""
+    return {
+        option: {column: one for column, one in value.items() if wanted(name_key(column))}
+        if isinstance(value, dict)
+        else value
+        for option, value in reading.items()
+    }
