@@ -106,7 +106,7 @@ class LatentSearch(Result):
             f"{finding}\n"
             "The search gives an estimate from above, so it can never falsify an instrument: it may\n"
             "have missed a simpler confounder. It can also fall short, since a run need only meet the\n"
-            "threshold. Use common_entropy for proven limits."
+            "threshold. For proven limits use common_entropy, or the entropy command."
         )
 
     def _runs(self) -> dict[str, Any]:

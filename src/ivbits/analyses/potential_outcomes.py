@@ -77,10 +77,12 @@ class PotentialOutcomes(Result):
         for label, pairs in groupby(self.named(), lambda pair: pair[1].treatment):
             lines.append(f"If everyone had {treatment.phrase(treatment.position(label))}:")
             for name, entry in pairs:
-                given = "no model fits" if entry.bounds is None else span(entry.bounds)
-                band = "" if self.table.exact else f"{span(entry.band) if entry.band else 'none'}; as given, "
-                lines.append(f"  {name}: {band}{given}")
-        together = f"The first ranges hold together with {level(self.alpha)} confidence."
+                lead = entry.bounds if self.table.exact else entry.band
+                given = (
+                    "" if self.table.exact or entry.bounds is None else f" (as given, {span(entry.bounds)})"
+                )
+                lines.append(f"  {name}: {'no model fits' if lead is None else span(lead)}{given}")
+        together = f"The ranges hold together with {level(self.alpha)} confidence; any as given ignore sampling error."
         return lines if self.table.exact else [*lines, together]
 
     def summary(self) -> str:

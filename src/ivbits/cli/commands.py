@@ -248,7 +248,7 @@ def screen(run: "Run") -> None:
         ],
     ),
     output=[plot("--plot", "the trade-off, as in the paper's Figure 3,")],
-    examples=["--example asia --grid 30 --plot trade-off.png"],
+    examples=["--example asia --plot trade-off.png"],
 )
 def sweep(run: "Run") -> None:
     """Run the paper's Algorithm 1 over a grid of penalties.

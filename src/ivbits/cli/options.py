@@ -220,7 +220,9 @@ CURVES = [
 QUANTILES = option("--quantiles", "P,Q,...", "The orders of the quantiles. Default: the quartiles.", _numbers)
 
 ALPHA = option("--alpha", "P", "The error rate of tests and intervals. Default: 0.05.", type=float)
-BUDGET = option("--budget", "TIMES", "A multiple of the default work. More gives tighter answers.", type=float)
+BUDGET = option(
+    "--budget", "TIMES", "A multiple of the default work. More gives tighter answers.", type=float
+)
 SEED = option("--seed rng", "N", "The seed of the random draws. Default: 0.", type=int)
 PRECISION: Group = (
     "Sampling error and effort",

@@ -31,16 +31,24 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def label(text: object, width: int, lines: int = 2) -> str:
-    """Wrap a user's text, and keep Matplotlib from reading it as mathematics."""
-    wrapped = textwrap.wrap(printable(text), width)
-    shown = "\n".join(wrapped[:lines]) + "…" * (len(wrapped) > lines)
-    return shown.replace("$", r"\$")
+    """Wrap a user's text, and keep Matplotlib from reading it as mathematics.
+
+    What does not fit is cut from the middle, since long names often differ only at the end.
+    """
+    shown, half = printable(text), (width * lines - 1) // 2
+    if len(shown) > width * lines:
+        shown = f"{shown[:half]}…{shown[-half:]}"
+    return textwrap.fill(shown, width).replace("$", r"\$")
 
 
 def title(ax: Axes, estimand: Estimand, width: int = 80) -> None:
     """Say which levels are compared, since a sign means nothing without that."""
-    described = estimand.describe()
-    ax.set_title(label(described[0].upper() + described[1:], width, 4), fontsize=9, loc="left", color=GREY)
+    treatment = estimand.treatment
+    compared = f"{treatment.phrase(estimand.treated)} (treated)"
+    if estimand.compares:
+        compared += f" against {treatment.levels[estimand.control]} (control)"
+    lines = [label(f"T{estimand.measure[1:]},", width), label(f"with {compared}", width)]
+    ax.set_title("\n".join(lines), fontsize=9, loc="left", color=GREY, pad=10)
 
 
 def legend(ax: Axes, columns: int = 2) -> None:

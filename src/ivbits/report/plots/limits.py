@@ -128,7 +128,9 @@ def _curve(ax: Axes, sensitivity: Sensitivity, limits: list[float], points: Sequ
     # An unbounded end runs off the plot.
     band, bounds, information = (np.minimum(ends, 2 * high - low) for ends in (band, bounds, information))
     if not np.isnan(band).all():
-        ax.fill_between(limits, *band, fc=WASH, ec=FILL, label=f"{level(sensitivity.alpha)} confidence band")
+        ax.fill_between(
+            limits, *band, fc=WASH, ec=FILL, label=f"{level(sensitivity.alpha)} band, for all limits together"
+        )
     if not np.isnan(bounds).all():
         name = "Proven bounds" if sensitivity.table.exact else "Bounds without sampling error"
         ax.fill_between(limits, *bounds, fc=FILL, ec=INK, label=name)
@@ -155,7 +157,7 @@ def _marks(ax: Axes, *, ruled_out: float, breakdown: Breakdown | None, assumed: 
 def _yardsticks(ax: Axes, yardsticks: Mapping[str, float]) -> None:
     end = ax.get_xlim()[1]
     for (name, bits), marker in zip(sorted(yardsticks.items(), key=lambda item: item[1]), cycle("^soDP*vX")):
-        shown = bits <= end
+        shown = bool(bits <= end)
         ax.plot(
             [bits] * shown,
             [0] * shown,

@@ -79,7 +79,7 @@ def ranking(ranking: Ranking, ax: Axes | None = None) -> Axes:
 def _bar(ax: Axes, row: int, pair: Pair, edge: float, colour: str, width: float) -> None:
     """Draw a range, with an arrow at the edge if it has no upper end."""
     ends = [pair[0], min(pair[1], edge)]
-    ax.plot(ends, [row, row], "|-", color=colour, lw=width, ms=width, solid_capstyle="butt")
+    ax.plot(ends, [row, row], "|-", color=colour, lw=width, ms=width, mew=0.4, solid_capstyle="butt")
     if pair[1] == math.inf:
         ax.plot(edge, row, ">", color=colour, ms=1.6 * width, clip_on=False)
 
