@@ -97,7 +97,9 @@ def rank(
             unusable_rows=candidate.unusable_rows,
             table=candidate.table,
         )
-        scored.append(((not entry.eligible, not entry.relevant, round(found.estimate, 6), found.tie_break), entry))
+        scored.append(
+            ((not entry.eligible, not entry.relevant, round(found.estimate, 6), found.tie_break), entry)
+        )
     entries = [entry for _, entry in sorted(scored, key=lambda pair: pair[0])]
     return Ranking(
         {entry.name: entry for entry in entries},

@@ -42,7 +42,9 @@ def score(table: Table, alpha: float, budget: float, random: np.random.Generator
     if region is None:
         return Score(found.lower, found.lower, found.upper, None, found.upper)
     floor = min(confidence_floor(region, limits, spending), found.lower) if found.lower > 0 else 0.0
-    ceiling = math.inf if found.model is None else _ceiling(table, found.model, limits, alpha, spending, random)
+    ceiling = (
+        math.inf if found.model is None else _ceiling(table, found.model, limits, alpha, spending, random)
+    )
     shrunk, p_value = denoised(table)
     estimate = least_entropy(shrunk, limits, spending).lower
     return Score(estimate, found.lower, found.upper, (floor, ceiling), -p_value)
