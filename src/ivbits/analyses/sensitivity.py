@@ -81,7 +81,9 @@ class Sensitivity(Result):
             return [
                 f"Name a threshold to see how much confounding would carry the {self.estimand.name} past it."
             ]
-        said = [self._about("hidden confounding", self.by_confounding, self.by_confounding_as_given)]
+        states = self.assumptions.states
+        cause = "hidden confounding" + (f" with at most {states} state{'s' * (states > 1)}" if states else "")
+        said = [self._about(cause, self.by_confounding, self.by_confounding_as_given)]
         if self.least_leakage is not None:
             leakage = "leakage from the instrument to the outcome"
             if self.by_leakage or self.by_leakage_as_given:

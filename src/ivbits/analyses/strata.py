@@ -61,7 +61,7 @@ def by_stratum(
             budget.work(300),
             _FIRST_STAGE,
         )
-        apart[place] = shares[place] * (1 - dominant_share(needs.lower) - 1e-9)
+        apart[place] = shares[place] * (1 - dominant_share(needs.lower) - 1e-7)
 
     counts = None if (whole := sampling.evidence("interval")) is None else whole.counts
     found = []

@@ -93,6 +93,10 @@ class Estimand:
                 )
             events = _events(outcome, event)
             low = high = np.isin(np.arange(len(outcome)), events).astype(float)
+        if estimand == "effect_on_treated" and table.exact and table.outcome_sample is not None:
+            raise InputError(
+                "The effect on the treated depends on P(z), which P(x | z) and P(y | z) do not give."
+            )
         if estimand == "effect_on_treated" and not table.mass[:, :, treated_at].any():
             raise InputError(
                 f"No one has {treatment.phrase(treated_at)}, so there is no effect on the treated."

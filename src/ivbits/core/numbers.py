@@ -64,5 +64,8 @@ def share_apart(bits: float) -> float:
 
 
 def bits_and_share(bits: float) -> str:
-    """Print a proven floor on an entropy, with the share of the population that it stands for."""
-    return f"{down(bits, places_for(bits))} bits ({percent(share_apart(bits))} of people)"
+    """Print a proven floor on an entropy, with the most people that so many bits can set apart.
+
+    The floor is on the bits alone: a factor with many rare states has them with fewer people.
+    """
+    return f"{down(bits, places_for(bits))} bits (enough to set {percent(share_apart(bits))} of people apart)"

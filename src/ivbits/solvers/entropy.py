@@ -46,7 +46,8 @@ def dominant_share(bits: float) -> float:
         return 1.0
     if bits > 60:
         return 0.0
-    low, high = 0.0, 1.0
+    # F is flat just above each 1/k, where the last digit of θ is worth 1e-8 of the weight.
+    low, high, bits = 0.0, 1.0, bits * (1 + 1e-14)
     for _ in range(64):
         middle = (low + high) / 2
         low, high = (middle, high) if entropy_floor(middle) > bits else (low, middle)

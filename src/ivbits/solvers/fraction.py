@@ -26,13 +26,14 @@ def least_fraction(
     effort: Effort,
     seeds: Iterable[Model] = (),
 ) -> Bracket:
-    """Bracket the least N/D over the models with D > 0, where D ≤ 1 and N/D ≥ `floor` in any model."""
+    """Bracket the least N/D over the models with D > 0, where N/D ≥ `floor` in any model."""
     seeds = list(seeds)
     quick = replace(effort, stages=1, witnesses=False, first_gap=1e-8, pivot=math.inf)
     smallest = bracket(Goal(Least.CONTRAST, denominator), evidence, limits, work.part(0.1), quick)
     if smallest.lower == math.inf:
         return smallest
     lightest, lower, upper, best = max(smallest.lower, 0.0), floor, math.inf, None
+    heaviest = float(denominator.scores.max(axis=1).sum())  # D is at most this, which is 2 for two risks.
 
     def attempt(trial: float, effort: Effort, share: float) -> tuple[Bracket, float]:
         """Test N ≥ trial·D. Return the result, and the ratio at the point that does worst."""
@@ -40,7 +41,7 @@ def least_fraction(
         goal = Goal(Least.CONTRAST, numerator.minus(trial, denominator), watched=(numerator, denominator))
         found = bracket(goal, evidence, limits, work.part(share), effort, seeds)
         if found.lower >= 0:
-            lower = max(lower, trial + found.lower)
+            lower = max(lower, trial + found.lower / heaviest)
         elif lightest > 0:
             lower = max(lower, trial + found.lower / lightest)
         top, bottom = found.watched or (0.0, 0.0)

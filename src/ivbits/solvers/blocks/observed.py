@@ -44,7 +44,9 @@ class Observed:
             # The terms in P(v) of the strata's and the arms' likelihoods cancel, which leaves a convex region.
             exposure = rows / np.maximum(shares, 1e-300)[:, None, None, None]
             if len(shares) > 1:
-                exposure = np.where(shares[:, None, None, None] > 0, exposure, 0.0)
+                # A stratum with no rows pays for its share as an empty cell does, evenly over the arms.
+                unseen = evidence.counts.sum() / (estimate.shape[1] if exchangeable else 1)
+                exposure = np.where(shares[:, None, None, None] > 0, exposure, unseen)
             self.cells, self.box = self._uncertain(evidence.counts, exposure, allowed)
         elif exchangeable and not evidence.seen.all():
             seen = evidence.seen[..., None, None]

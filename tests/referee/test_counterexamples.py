@@ -1,0 +1,76 @@
+"""Explicit models on which a plausible shortcut gives a wrong answer."""
+
+import numpy as np
+import pytest
+
+import ivbits
+from ivbits import Table
+from ivbits.data.simulate.model import Model
+
+
+def instrument(weights, treatment, outcome, arms=(0.5, 0.5)):
+    """Build a model from P(u), P(x | u, z) and P(y | u, x)."""
+    pairs = (1, len(weights), len(arms))
+    return Model(
+        strata=np.ones(1),
+        confounder=np.array([weights], float),
+        instrument=np.ones(pairs) * arms,
+        mediator=np.ones((*pairs, 1)),
+        treatment=np.array([treatment], float),
+        outcome=np.array([outcome], float)[:, :, None],
+    )
+
+
+COMMON_EVENT = instrument([1.0], [[[0.8, 0.2], [0.2, 0.8]]], [[[0.2, 0.8], [0.05, 0.95]]])
+
+
+@pytest.mark.parametrize("confounding", [0.0, 0.05])
+@pytest.mark.parametrize(("treated", "ratio"), [(1, 0.95 / 0.8), (0, 0.8 / 0.95)])
+def test_a_ratio_of_risks_that_sum_to_more_than_one_is_covered(confounding, treated, ratio):
+    sample = Table.from_counts(np.round(COMMON_EVENT.table.joint * 20_000))
+    found = ivbits.bounds(sample, confounding, estimand="risk_ratio", treated=treated, budget=0.1)
+    assert found.interval[0] < ratio - 0.01 < ratio + 0.01 < found.interval[1]
+
+
+def test_the_effect_on_the_treated_needs_the_sizes_of_the_arms():
+    factors = [0.5, 0.5], [[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+    first, second = (instrument(*factors, arms) for arms in ((0.02, 0.98), (0.98, 0.02)))
+    assert first.effect_on_treated - second.effect_on_treated > 0.4
+    by_arm = 2 * instrument(*factors).table.joint
+    table = Table.from_two_samples(by_arm.sum(axis=2), by_arm.sum(axis=1), exact=True)
+    with pytest.raises(ivbits.InputError, match=r"depends on P\(z\)"):
+        ivbits.bounds(table, estimand="effect_on_treated")
+
+
+@pytest.mark.parametrize("tilt", [3.1098996336319867e-09, 1.0292153460967074e-09, 1e-6])
+def test_rounding_in_an_entropy_of_almost_one_bit_does_not_empty_the_bounds(tilt):
+    model = instrument(
+        [0.5 + tilt, 0.5 - tilt], [[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[[1, 0], [1, 0]], [[0, 1], [0, 1]]]
+    )
+    found = ivbits.potential_outcomes(model.table, model.confounding, treatments=[1], budget=0.1)
+    lower, upper = found.probabilities[1].bounds
+    assert lower <= model.potential[1, 1] <= upper
+
+
+def test_a_breakdown_value_names_the_limit_on_states_that_it_rests_on():
+    table = instrument([1.0], [[[0.7, 0.3], [0.5, 0.5]]], [[[0.6, 0.4], [0.4, 0.6]]]).table
+    assert ivbits.classical(table).balke_pearl[0] < 0
+    found = ivbits.sensitivity(table, states=1, confounding_values=0, leakage_values=0, budget=0.1)
+    assert "any amount of hidden confounding with at most 1 state" in found.sentences()[0]
+
+
+def test_a_floor_in_bits_is_not_worded_as_a_floor_on_people():
+    found = ivbits.common_entropy(
+        ivbits.simulate.valid(levels=3, confounding=(0.3, 0.9), rng=4).table, budget=0.2
+    )
+    assert 1 - found.witness.weights[0] < found.to_dict()["lower_share"]
+    assert "enough to set" in found.sentences()[0]
+
+
+def test_a_stratum_with_no_rows_costs_no_more_than_an_empty_cell():
+    counts = np.array([[[300, 100], [50, 50]], [[60, 40], [100, 300]]])
+    alone, padded = (
+        ivbits.bounds(Table.from_counts(cells), budget=0.2).interval
+        for cells in (counts[None], np.stack([counts, 0 * counts]))
+    )
+    assert padded == pytest.approx(alone, abs=0.01)
