@@ -6,17 +6,26 @@ the region's radius:
 - "chi2" covers the whole table, asymptotically.
 - "finite" covers it at every sample size (Guo and Richardson, 2021).
 - "profile" tests one model. The tables that a model allows include a surface traced by varying its states, so
-  only the directions across that surface count as degrees of freedom.
+  only the directions across that surface count as degrees of freedom. They are those of the test that z and y
+  are independent given x, which is what the model says when there is no confounding, and one more for an effect.
+  That case needs the largest radius, so one radius serves every limit. benchmarks/calibration.py checks this.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypedDict, get_args
+from typing import Literal, Self, TypedDict, get_args
 
 import numpy as np
 
-from ivbits.analyses.design_effect import effective_counts
+from ivbits.analyses.design_effect import (
+    Response,
+    cell_units,
+    effective_counts,
+    ratio,
+    two_way,
+    two_way_units,
+)
 from ivbits.core.numbers import proportion
 from ivbits.core.table import Table
 from ivbits.errors import InputError
@@ -27,7 +36,15 @@ Region = Literal["profile", "chi2", "finite"]
 Purpose = Literal["test", "interval", "band"]
 
 SMALLEST_P = 1e-9
+_LARGEST_RADIUS = 1e12
 _SERIES_UP_TO = 20_000
+_EXACT_MEAN_BELOW = 1e9  # With more rows than this, rounding outweighs what the exact mean would add.
+_LEAST_FREEDOM = 1.25  # Enough for two independent inequalities that bind together at the largest unit.
+_LEAST_BAND_FREEDOM = 3  # The units of so few cells are too rough to be averaged.
+_ONE_SIDED_SAVING = (
+    0.4  # The even mixture of χ² laws with k - 1 and k degrees is just inside that with k - 0.4.
+)
+_STEPS = {"test": 0.2, "interval": 0.6}  # At 0.6, a count of zero is covered as by an exact interval.
 
 
 class Inferred(TypedDict, total=False):
@@ -46,6 +63,38 @@ def as_given(table: Table) -> Evidence:
 
 def _possible(table: Table) -> np.ndarray | None:
     return None if table.empty_by_design is None else ~table.empty_by_design
+
+
+@dataclass(frozen=True)
+class _Law:
+    """The law of a deviance: χ² scaled to `mean`, or F if `clusters` is finite, with `step` added to its root."""
+
+    freedom: float
+    mean: float
+    clusters: float
+    step: float = 0.0
+
+    @classmethod
+    def of(cls, departures: Floats, clusters: float, more: int = 0) -> Self:
+        """Add up the `_departures` of some tables, and `more` directions at the largest unit."""
+        freedoms, means, shares = departures
+        freedom, mean = float(freedoms @ shares), float(means @ shares)
+        # The directions that bind under confounding may be the noisiest ones, whatever the mean unit.
+        counted = max(max(freedom, min(float(freedoms.sum()), _LEAST_FREEDOM)) + more, 1)
+        return cls(counted, counted + mean - freedom, clusters)
+
+    def quantile(self, alpha: float) -> float:
+        from scipy.special import chdtri, fdtri
+
+        if self.clusters == math.inf:
+            relative = chdtri(self.freedom, alpha) / self.freedom
+        else:
+            relative = 1 / fdtri(self.clusters, self.freedom, alpha)
+        return (math.sqrt(relative * self.mean) + self.step) ** 2
+
+    def tail(self, deviance: float) -> float:
+        smoothed = max(math.sqrt(max(deviance, 0)) - self.step, 0) ** 2
+        return chi2_tail(smoothed * self.freedom / self.mean, self.freedom, self.clusters)
 
 
 @dataclass(frozen=True)
@@ -96,24 +145,61 @@ class Sampling:
             slopes, logs = self._moment_bounds
             tail = math.exp(min((logs - slopes * deviance / 2).min(), 0.0))
         else:
-            tail = chi2_tail(deviance / self._inflation("test"), self._freedom("test"), self._design[1])
+            tail = self._law("test").tail(deviance)
         return min(tail * self.table.cuts_tried, 1.0)
 
     def _radius(self, purpose: Purpose, alpha: float) -> float:
-        from scipy.special import chdtri, fdtri
-
         if self.region == "finite":
             slopes, logs = self._moment_bounds
             return float((2 * (logs - math.log(alpha)) / slopes).min())
-        freedom, clusters = self._freedom(purpose), self._design[1]
-        radius = (
-            chdtri(freedom, alpha) if clusters == math.inf else freedom * fdtri(freedom, clusters, 1 - alpha)
-        )
-        return min(float(radius) * self._inflation(purpose), 1e6)
+        return min(self._law(purpose).quantile(alpha), _LARGEST_RADIUS)
+
+    def _law(self, purpose: Purpose) -> _Law:
+        counts, clusters = self._design
+        whole = max(sum(cells - 1 for _, cells in self._multinomials), 1)
+        if self.region == "chi2":
+            return _Law(whole, whole, clusters)
+        if purpose == "band":
+            return self._band_law(whole)
+        table, interval = self.table, purpose == "interval"
+        if table.outcome_sample is None:
+            parts = [_departures(table, counts, "outcome", unseen_level=interval)]
+            parts += [_hidden_by_chance(table, counts, parts[0])] if interval else []
+            margin = counts.sum(axis=(0, 1))[self._cells.any(axis=(0, 1))]
+            # An outcome that a group never has pins the states, and the limit on their weights binds by itself.
+            filled = counts.any(axis=0)
+            more = interval or bool((filled.any(axis=2) & ~filled.all(axis=2)).any())
+        else:
+            # Varying the treatments alone moves no effect, and leaves only the second sample to be fitted.
+            margin, size = table.outcome_sample, table.outcome_sample.size - len(table.outcome_sample)
+            parts, more = [np.array([[size], [size + _excess(margin).sum()], [1.0]])], False
+        if self.limits.monotone:
+            parts.append(_departures(table, counts, "treatment", one_sided=True))
+        law = _Law.of(np.hstack(parts), clusters, more=int(more))
+        # Counts move in whole steps, which matters most where they are small and the directions few.
+        step = _STEPS[purpose] / math.sqrt(law.freedom * (margin.min() + 1) ** min(law.freedom, 2))
+        return replace(law, step=step)
+
+    def _band_law(self, whole: int) -> _Law:
+        table, (counts, clusters) = self.table, self._design
+        if table.outcome_sample is not None:
+            excess = _excess(counts.sum(axis=3)).sum() + _excess(table.outcome_sample).sum()
+            return _Law(whole, whole + excess, clusters)
+        covered = (self._cells > 0) & (self._joint | counts.any(axis=(2, 3), keepdims=True))
+        units = cell_units(table)
+        share = np.minimum(ratio(units * counts, table.mass), 1)[counts > 0].mean()
+        freedom = min(whole, max(share * covered.sum(), _LEAST_BAND_FREEDOM))
+        excess = _excess(ratio(table.mass, units))[covered].sum()
+        return _Law(freedom, freedom * (1 + excess / whole), clusters)
+
+    @property
+    def _joint(self) -> bool:
+        """Whether P(z) is in the region."""
+        return not self.limits.exchangeable or self.limits.leak_bits > 0 or self.uses_arm_shares
 
     @cached_property
     def _design(self) -> tuple[Floats, float]:
-        return effective_counts(self.table)
+        return effective_counts(self.table, arm_shares=self._joint)
 
     @cached_property
     def _cells(self) -> Floats:
@@ -125,7 +211,8 @@ class Sampling:
     def _multinomials(self) -> list[tuple[float, int]]:
         """The rows and the number of cells of each independent multinomial that the region covers."""
         counts, cells, second = self._design[0], self._cells, self.table.outcome_sample
-        joint = not self.limits.exchangeable or self.limits.leak_bits > 0 or self.uses_arm_shares
+        # The finite-sample bound needs fixed numbers of rows, which the arms lack once P(v) is in the region.
+        joint = self._joint or (self.region == "finite" and len(counts) > 1)
         rows, sizes = counts.sum(axis=(2, 3)), cells.sum(axis=(2, 3))
         if joint and second is None:
             return [(rows.sum(), int(sizes.sum()))]
@@ -134,31 +221,6 @@ class Sampling:
             margins += [(row.sum(), len(row)) for row in second]
             sizes = cells.any(axis=3).sum(axis=2)
         return [*margins, *zip(rows[rows > 0].tolist(), sizes[rows > 0].astype(int).tolist(), strict=True)]
-
-    def _freedom(self, purpose: Purpose) -> int:
-        whole = max(sum(cells - 1 for _, cells in self._multinomials), 1)
-        if self.region == "chi2" or purpose == "band" or self.table.outcome_sample is not None:
-            return whole
-        seen = self.table.mass.sum(axis=(2, 3)) > 0
-        cells = self._cells * seen[..., None, None]
-        # Under each treatment, the degrees of freedom of a test that z and y are independent.
-        margins = cells.any(axis=3).sum(axis=1) + cells.any(axis=1).sum(axis=2)
-        across = int(np.where(margins > 0, np.maximum(cells.sum(axis=(1, 3)) - margins + 1, 0), 0).sum())
-        if self.limits.monotone:
-            across += int(np.maximum(seen.sum(axis=1) - 1, 0).sum()) * (cells.shape[2] - 1)
-        return min(max(across + (purpose == "interval"), 1), whole)
-
-    def _inflation(self, purpose: Purpose) -> float:
-        """Allow for small cells, each of which adds up to 0.16 to the mean of the deviance."""
-        if self.region == "chi2":
-            return 1.0
-        counts = self._design[0]
-        expected = (counts.sum(axis=3, keepdims=True) * normalised(counts.sum(axis=1, keepdims=True), 3))[
-            self._cells > 0
-        ]
-        expected = expected[expected > 0]
-        excess = np.minimum((1 + 1 / expected) / (6 * expected), 0.16).sum()
-        return 1 + float(excess) / self._freedom(purpose)
 
     @cached_property
     def _moment_bounds(self) -> tuple[Floats, Floats]:
@@ -179,10 +241,78 @@ class Sampling:
         return slopes, logs
 
 
-def chi2_tail(statistic: float, freedom: int, clusters: float = math.inf) -> float:
+def chi2_tail(statistic: float, freedom: float, clusters: float = math.inf) -> float:
     """Return the upper tail of χ², or of the matching F when the variance is estimated from few clusters."""
     from scipy.special import chdtrc, fdtrc
 
     return float(
         chdtrc(freedom, statistic) if clusters == math.inf else fdtrc(freedom, clusters, statistic / freedom)
     )
+
+
+def link_p_value(table: Table) -> float:
+    """Return the p-value of the test that the instrument and the treatment are independent in each stratum."""
+    from scipy.special import kl_div
+
+    counts, clusters = effective_counts(table)
+    uptake = two_way(counts, "treatment")
+    expected = uptake.sum(axis=2, keepdims=True) * normalised(uptake.sum(axis=1, keepdims=True), 2)
+    deviance = 2 * float(kl_div(uptake, expected).sum())
+    law = _Law.of(_departures(table, counts, "treatment"), clusters)
+    return min(law.tail(deviance) * table.cuts_tried, 1.0)
+
+
+def _departures(
+    table: Table, counts: Floats, response: Response, *, unseen_level: bool = False, one_sided: bool = False
+) -> Floats:
+    """Describe the deviance from independence in each `two_way` table.
+
+    Return, along the first axis, its degrees of freedom, its mean, and its unit as a share of the largest. Only
+    the rows and columns that hold someone count, and with `unseen_level` one empty column too.
+    """
+    mass, units = two_way(table.mass, response), two_way_units(table, response)
+    arms, levels = mass.any(axis=2).sum(axis=1), mass.any(axis=1).sum(axis=1)
+    rows = np.maximum(np.round(ratio(mass, units[:, None, None])), mass > 0)
+    mean, uneven = (
+        np.zeros(len(mass)),
+        (arms > 1) & (levels > 1) & (rows.sum(axis=(1, 2)) < _EXACT_MEAN_BELOW),
+    )
+    mean[uneven] = shuffled_deviance(rows[uneven])
+    freedom = np.maximum(arms - 1, 0) * np.maximum(np.minimum(levels + unseen_level, mass.shape[2]) - 1, 0)
+    # Where the confounder is at work the deviance can reach its degrees of freedom, however low the shuffled mean.
+    moments = np.stack([freedom, np.maximum(mean, freedom)])
+    if one_sided:
+        moments *= 1 - _ONE_SIDED_SAVING / np.maximum(freedom, 1)
+    return np.vstack([moments, np.minimum(units * counts.sum() / mass.sum(), 1)])
+
+
+def _hidden_by_chance(table: Table, counts: Floats, counted: Floats) -> Floats:
+    """Return the departures that an interval needs beyond those `counted`, where a treatment has just one outcome.
+
+    If U sets both the treatment and the outcome, the true effect is reached only where the arms' treatments
+    agree. A small stratum can by chance keep each treatment to one arm, and would then count for nothing.
+    """
+    extra = _departures(table, counts, "treatment")
+    single = (table.mass.any(axis=1).sum(axis=2) == 1).any(axis=1)
+    extra[:2] = np.maximum(extra[:2] - counted[:2].reshape(2, len(counts), -1).sum(axis=2), 0) * single
+    extra[1] = np.maximum(extra[0], extra[1])
+    return extra
+
+
+def shuffled_deviance(tables: Floats) -> Floats:
+    """Return the mean deviance from independence over all tables with the same margins. Axes (table, row, column)."""
+    from scipy.special import gammaln, kl_div, softmax
+
+    row, column, total = (tables.sum(axis=axes, keepdims=True)[..., None] for axes in (2, 1, (1, 2)))
+    expected = row * column / total
+    # Each cell is hypergeometric. Points a standard deviation apart sum a wide one to many digits.
+    stride = np.maximum(np.floor(np.sqrt(expected * (1 - row / total) * (1 - column / total))), 1)
+    cell = np.round(expected) + stride * np.arange(-14, 15)
+    corners = (cell, row - cell, column - cell, total - row - column + cell)
+    chances = softmax(-sum(gammaln(np.maximum(corner + 1, 0)) for corner in corners), axis=3)
+    return np.asarray(2 * (chances * kl_div(np.where(chances > 0, cell, 0), expected)).sum(axis=(1, 2, 3)))
+
+
+def _excess(counts: Floats) -> Floats:
+    """Estimate by how much each cell's mean deviance exceeds 1. On average it errs high, whatever the cell's mean."""
+    return np.asarray(np.minimum(0.17, 0.45 / np.maximum(counts, 1)))

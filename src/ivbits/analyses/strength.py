@@ -8,7 +8,7 @@ import numpy as np
 
 from ivbits.analyses.design_effect import effective_counts
 from ivbits.analyses.result import Result
-from ivbits.analyses.sampling import chi2_tail
+from ivbits.analyses.sampling import link_p_value
 from ivbits.analyses.wording import p_text, paragraphs
 from ivbits.core.numbers import percent, proportion
 from ivbits.core.table import Table
@@ -70,7 +70,7 @@ class Strength(Result):
 def strength(table: Table, *, alpha: float = 0.05) -> Strength:
     """Measure and test the instrument's link to the treatment."""
     alpha = proportion("alpha", alpha)
-    counts, clusters = effective_counts(table)
+    counts, _ = effective_counts(table)
     uptake = counts.sum(axis=3)  # (v, z, x)
     information = conditional_information(uptake.swapaxes(0, 1) / uptake.sum())
     seen, chances = uptake.any(axis=2, keepdims=True), normalised(uptake, 2)
@@ -84,5 +84,5 @@ def strength(table: Table, *, alpha: float = 0.05) -> Strength:
     pearson = float(((uptake - expected)[expected > 0] ** 2 / expected[expected > 0]).sum())
     arms, levels = (np.maximum(uptake.any(axis=axis).sum(axis=1) - 1, 0) for axis in (2, 1))
     freedom = max(int(arms @ levels), 1)
-    p_value = min(chi2_tail(pearson, freedom, clusters) * table.cuts_tried, 1.0)
+    p_value = link_p_value(table)
     return Strength(table, information, shift, pearson / freedom, p_value, p_value <= alpha, alpha)
