@@ -28,6 +28,7 @@ _REWRITES = {
     r"exchangeable=False": "--not-exchangeable",
     r"(?:pass )?overwrite=True": "add --overwrite",
     r"grid=True": "--grid",
+    r" For an analysis, use with_curves\(\)\.": "",
     r"bins=\{'(.*?)': '(\w+)'\}": r"--bins '\1=\2'",
     r"\b(estimand|region|states)='?([\w,]+)'?": r"--\1 \2",
     r"\b(no)_(defiers)|\b(outcome)_(range)|\b(relevance)_(alpha)": r"--\1\3\5-\2\4\6",

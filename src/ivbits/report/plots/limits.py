@@ -111,7 +111,9 @@ def limit_map(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
 
 def _enough(points: Sequence[Point], option: str) -> Sequence[Point]:
     if len(points) < 2:
-        raise InputError(f"{option} must give at least two limits for there to be a curve to draw.")
+        raise InputError(
+            f"A curve needs at least two limits in {option}. For an analysis, use with_curves()."
+        )
     return points
 
 

@@ -1,0 +1,96 @@
+"""Run the manual's examples. As a script, paste what they print and draw back into the pages.
+
+    python tests/interface/manual.py [FOLDER]
+
+FOLDER holds the data files that users fetch themselves. Without it, those outputs stay as they are.
+"""
+
+import contextlib
+import io
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import matplotlib
+
+from ivbits.cli import main
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+_BLOCK = re.compile(
+    r"^(?:<!-- (?P<mark>[a-z ]+)(?:: (?P<detail>.*?))? -->\n)?```(?P<language>\w*)\n(?P<body>(?s:.*?))^```$",
+    re.M,
+)
+
+
+def run_command(arguments):
+    """Run `ivbits` in this process, and return its exit code."""
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code
+
+
+def run_page(page, data=None):
+    """Run a page in the current folder, and return its text with fresh outputs."""
+    matplotlib.use("agg")
+    names, printed = {"__name__": "__main__"}, None
+
+    def visit(block):
+        nonlocal printed
+        mark, detail, body = block["mark"], block["detail"], block["body"]
+        if mark == "output":
+            fresh = body if printed is None else _shortened(printed, detail)
+            return block[0][: block.start("body") - block.start()] + fresh + "```"
+        printed = None
+        if mark == "file":
+            Path(detail).write_text(body, encoding="utf-8")
+        elif mark == "needs" and data is not None and (data / detail).exists():
+            shutil.copyfile(data / detail, detail)
+            printed = _run(page, block, names)
+        elif mark is None:
+            printed = _run(page, block, names)
+        return block[0]
+
+    return _BLOCK.sub(visit, page.read_text(encoding="utf-8"))
+
+
+def _run(page, block, names):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        if block["language"] == "python":
+            lines_above = block.string.count("\n", 0, block.start("body"))
+            exec(compile("\n" * lines_above + block["body"], page, "exec"), names)
+        elif block["language"] in ("sh", "bash", "shell"):
+            for command in re.split(r"\n|&&", block["body"].replace("\\\n", " ")):
+                program, *arguments = shlex.split(command, comments=True) or [""]
+                if Path(program).name == "ivbits":
+                    assert run_command(arguments) == 0, f"{page.name}: {command}"
+    return output.getvalue()
+
+
+def _shortened(text, detail):
+    if detail is None:
+        return text
+    _, count, unit = detail.split()
+    separator = {"paragraphs": "\n\n", "lines": "\n"}[unit]
+    return separator.join(text.split(separator)[: int(count)]) + "\n…\n"
+
+
+def refresh(data):
+    for page in PAGES:
+        with TemporaryDirectory() as folder, contextlib.chdir(folder):
+            text = run_page(page, data)
+            for name in re.findall(r"\(images/([\w.-]+)\)", text):
+                if Path(name).exists():
+                    shutil.copyfile(name, ROOT / "docs" / "images" / name)
+        if text != page.read_text(encoding="utf-8"):
+            page.write_text(text, encoding="utf-8")
+            print(f"Refreshed {page.relative_to(ROOT)}")
+
+
+if __name__ == "__main__":
+    refresh(Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else None)

@@ -1,0 +1,129 @@
+import json
+import math
+import pickle
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import ivbits
+
+
+@pytest.fixture(scope="module")
+def lipid():
+    return ivbits.analyze(ivbits.example("lipid"))
+
+
+def test_no_limit_gives_the_published_balke_pearl_bounds(lipid):
+    found = json.loads(json.dumps(lipid.to_dict(), allow_nan=False))
+    assert (found["schema_version"], found["n"]) == (1, 337)
+    assert (found["bounds"]["lower"], found["bounds"]["upper"]) == pytest.approx((0.3913, 0.7792), abs=1e-3)
+    assert found["bounds"]["interval"][0] < 0.39 and found["bounds"]["empty"] is False
+    assert found["falsification"]["falsified"] is False and found["falsification"]["p_value"] == 1
+    assert 0 < found["common_entropy"]["lower"] <= found["common_entropy"]["upper"] < 1
+    assert found["sensitivity"]["breakdown"] == "inf"
+
+
+def test_the_answer_is_short_and_in_order(lipid):
+    lines = str(lipid).splitlines()
+    headings = [line.split(":")[0] for line in lines if line and not line.startswith(" ")]
+    assert headings == [
+        "Verdict",
+        "Risk difference",
+        "What would overturn it",
+        "Strength of the instrument",
+        "Assumptions",
+        "Data",
+    ]
+    assert len(lines) < 35 and max(map(len, lines)) <= 100
+    assert "95% confidence interval" in next(line for line in lines if line.startswith("Risk difference"))
+    assert "valid" not in str(lipid)
+
+
+def test_curves_are_left_for_plots(lipid, awkward):
+    assert lipid.sensitivity.confounding_curve == () and lipid.classical is None
+    assert 0.5 in [point.confounding for point in awkward.sensitivity.confounding_curve]
+    assert awkward.sensitivity.threshold == 0.45 and awkward.with_curves() is awkward
+
+
+def test_it_pickles_and_has_a_frame(lipid):
+    assert pickle.loads(pickle.dumps(lipid)).to_dict() == lipid.to_dict()
+    frame = lipid.to_frame().set_index("quantity")
+    assert (
+        tuple(frame.loc["risk difference, confidence interval", ["lower", "upper"]]) == lipid.bounds.interval
+    )
+    assert frame.loc["Wald estimate", "value"] == pytest.approx((90 / 165 - 14 / 172) / (101 / 165))
+
+
+def test_a_broken_inequality_gives_a_verdict_and_no_range():
+    found = ivbits.analyze(ivbits.Table.from_counts([[[80, 5], [10, 5]], [[5, 80], [10, 5]]]))
+    assert str(found).startswith("Verdict: falsified") and "Risk difference: no bounds" in str(found)
+    assert found.to_dict()["common_entropy"]["lower"] == "inf"
+
+
+def test_a_range_under_falsified_assumptions_carries_a_warning(lipid):
+    assert "Do not rely" not in str(lipid)
+    assert "Do not rely" in str(replace(lipid, falsification=replace(lipid.falsification, falsified=True)))
+
+
+def test_labels_stay_text_in_a_terminal_and_a_notebook(awkward):
+    assert "\x1b" not in str(awkward) and r"b\x1b[2J" in str(awkward)
+    assert "<script>" not in awkward._repr_html_()
+    assert "Rows left out: 7 missing <b>arm</b>." in str(awkward)
+
+
+def test_a_perfect_trial_identifies_the_distribution_and_the_mean():
+    counts = [[[0.3, 0.15, 0.05], [0, 0, 0]], [[0, 0, 0], [0.05, 0.1, 0.35]]]
+    table = ivbits.Table.from_probabilities(counts, labels={"z": [0, 1], "x": [0, 1], "score": [0, 5, 10]})
+    found = ivbits.analyze(table, estimand="mean_difference", distribution=True)
+    assert found.bounds.outer == pytest.approx((8 - 2.5, 8 - 2.5), abs=1e-3)
+    medians = {one.treatment: one.bounds for one in found.potential_outcomes.quantiles if one.at == 0.5}
+    assert medians == {0: (0, 0), 1: (10, 10)}
+    assert "P(score ≤ 5)" in str(found)
+
+
+def test_a_frame_is_refused_with_advice():
+    with pytest.raises(ivbits.InputError, match="tabulate"):
+        ivbits.analyze(pd.DataFrame({"z": [0]}))
+
+
+def test_yardsticks_count_weigh_bin_and_report_missing_rows():
+    people = pd.DataFrame(
+        {"a": [0, 1, 1, None], "age": [20.5, 30.5, 60.5, 70.5], "n": [2, 1, 1, 4], "w": [1, 3, 3, 1]}
+    )
+    quarter = 2 - 0.75 * math.log2(3)
+    counted = ivbits.yardsticks(people, ["a", "age", ["a", "age"]], count="n", bins={"age": [25]})
+    assert counted == pytest.approx({"a": 1, "age": quarter, "a, age": 1})
+    assert "The yardstick a leaves out 4 rows" in counted.notes[0]
+    assert ivbits.yardsticks(people, "a", count="n", weight="w") == pytest.approx({"a": quarter})
+    assert pickle.loads(pickle.dumps(counted)).notes == counted.notes
+
+
+@pytest.mark.parametrize(
+    ("columns", "bins", "cause"),
+    [
+        ([], None, "at least one"),
+        (["age"], None, "yardstick 'age'.*continuous"),
+        (["age"], {"age": "mi2"}, "whole"),
+    ],
+)
+def test_yardsticks_refuse_what_has_no_entropy(columns, bins, cause):
+    with pytest.raises(ivbits.InputError, match=cause):
+        ivbits.yardsticks(pd.DataFrame({"age": [n / 7 for n in range(50)]}), columns, bins=bins)
+
+
+def test_two_samples_are_joined_by_label_and_not_by_position():
+    def study(order, column, values):
+        return pd.DataFrame(
+            {"z": pd.Categorical(["a", "a", "b", "b", "b"], order, ordered=True), column: values}
+        )
+
+    first, second = study(["a", "b"], "x", [0, 0, 0, 1, 1]), study(["b", "a"], "y", [0, 0, 1, 1, None])
+    table = ivbits.tabulate_two_samples(first, second, instrument="z", treatment="x", outcome="y")
+    assert table.cells[0].sum(axis=2).tolist() == [[2, 0], [1, 2]]
+    assert table.outcome_sample.tolist() == [[2, 0], [0, 2]]
+    assert table.left_out == {"missing y in the second sample": 1}
+    with pytest.raises(ivbits.InputError, match="same levels"):
+        ivbits.tabulate_two_samples(
+            first, second.assign(z=list("aaccc")), instrument="z", treatment="x", outcome="y"
+        )

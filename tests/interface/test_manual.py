@@ -1,0 +1,57 @@
+import doctest
+import importlib
+import re
+
+import pytest
+from manual import PAGES, ROOT, run_page
+
+import ivbits
+from ivbits.cli.commands import program
+
+SOURCE = ROOT / "src"
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(SOURCE.rglob("*.py"))
+    if ">>>" in path.read_text(encoding="utf-8")
+]
+
+
+def quoted_words(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return {word for code in re.findall(r"`+([^`]+)`+", text) for word in re.findall(r"[\w-]+", code)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_page_runs_and_its_verdicts_hold(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    verdicts = re.compile(r"^(?:Verdict: )?((?:not )?falsified)", re.I | re.M)
+    assert verdicts.findall(run_page(page)) == verdicts.findall(page.read_text(encoding="utf-8"))
+
+
+def test_a_broken_example_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```sh\ntrue && .venv/bin/ivbits bounds \\\n  --example absent\n```\n")
+    with pytest.raises(AssertionError, match="absent"):
+        run_page(page)
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert attempted and not failed
+
+
+def test_the_reference_names_every_public_name_and_option():
+    assert set(ivbits.__all__) <= quoted_words("api.md")
+    options = [one.opts[-1] for command in program.commands.values() for one in command.params[1:]]
+    assert {*program.commands, *options} <= quoted_words("cli.md")
+
+
+def test_the_reference_defines_every_key_of_the_json(awkward):
+    def keys(value):
+        if isinstance(value, dict):
+            inner = [item for key, item in value.items() if key not in ("left_out", "yardsticks")]
+            return {*value} | keys(inner)
+        return {key for item in value for key in keys(item)} if isinstance(value, list) else set()
+
+    assert keys(awkward.to_dict()) <= quoted_words("json.md")
