@@ -41,7 +41,9 @@ def verdicts(count):
     falsified, as_good, binary = 0, [], []
     for seed in range(count):
         levels = 2 + seed % 3
-        model = simulate.valid(levels=levels, near_deterministic=seed % 4 == 1, empty_cells=seed % 5 == 0, rng=seed)
+        model = simulate.valid(
+            levels=levels, near_deterministic=seed % 4 == 1, empty_cells=seed % 5 == 0, rng=seed
+        )
         falsified += ivbits.falsify(model.table, model.confounding).falsified
         if levels < 4:
             found = ivbits.common_entropy(model.table)

@@ -194,7 +194,7 @@ def bounds(
             seeds = [] if fitted.model is None else [fitted.model]
             effort = Effort(gap=spending.gap(2e-3))
             found = ends(
-                asked, as_given(table), limits, lambda: spending.work(15_000, per_stratum=1500), effort, seeds
+                asked, as_given(table), limits, lambda: spending.work(20_000, per_stratum=1500), effort, seeds
             )
         outer = overlap(found.outer, information)
         if found.attained is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ivbits.analyses.budget import Budget
 from ivbits.analyses.result import Result
@@ -14,7 +15,8 @@ from ivbits.analyses.witness import Witness
 from ivbits.analyses.wording import caveats, level, paragraphs
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.numbers import bits_and_share, share_apart, up
-from ivbits.core.table import Table
+from ivbits.core.table import Table, checked_array
+from ivbits.errors import InputError
 from ivbits.solvers.bracket import Bracket, Effort, bracket
 from ivbits.solvers.closed_forms import binary_plain_entropy, heaviest_product, instrumental_inequality
 from ivbits.solvers.entropy import conditional_information
@@ -92,7 +94,7 @@ class CommonEntropy(Result):
 
 
 def common_entropy(
-    table: Table,
+    table: Table | ArrayLike,
     *,
     exchangeable: bool = True,
     leakage: float = 0.0,
@@ -105,12 +107,15 @@ def common_entropy(
     """Bracket the least H(U) over all models P(x, y | z) = Σ_u P(u)·P(x | z, u)·P(y | x, u) of the table.
 
     This is CCE_IV of Jiang and Kocaoglu (2024). With `exchangeable=False`, U may be related to the instrument,
-    which gives their plain CCE.
+    which gives their plain CCE. Given the joint distribution of just two variables, as a matrix, it returns
+    their common entropy: the least H(U) that makes them independent.
 
     >>> import ivbits
     >>> round(ivbits.common_entropy(ivbits.example("asia")).upper, 3)
     0.164
     """
+    if not isinstance(table, Table):
+        table, exchangeable = _unconditional(table), False
     assumptions = Assumptions(leakage=leakage, exchangeable=exchangeable, no_defiers=no_defiers)
     limits = assumptions.limits(table)
     sampling = Sampling(table, limits, alpha, region)
@@ -122,6 +127,17 @@ def common_entropy(
     witness = None if found.model is None else Witness.of(found.model, limits)
     reason = why_nothing_fits(table, limits) if found.lower == math.inf else None
     return CommonEntropy(table, assumptions, found.lower, found.upper, witness, limit, alpha, reason)
+
+
+def _unconditional(joint: ArrayLike) -> Table:
+    """Return the table in which everyone has the same treatment, so that conditioning on it does nothing."""
+    pair = checked_array(joint, "Probabilities")
+    if pair.ndim != 2:
+        raise InputError(
+            f"Give a Table, or a matrix of two variables' probabilities, not shape {pair.shape}."
+        )
+    table = Table.from_probabilities(np.stack([pair, 0 * pair], axis=1))
+    return replace(table, notes=("The rows of the matrix are z and its columns are y; x is constant.",))
 
 
 def unlimited(limits: Limits) -> Limits:

@@ -24,6 +24,7 @@ from ivbits.solvers.problem import Evidence, Limits
 from ivbits.solvers.vertices import heaviest_state
 from ivbits.solvers.witnesses import refine
 
+_HUGE = 200  # Cells.
 _FEW_STRATA = 3  # Up to this many are also searched together.
 
 
@@ -185,13 +186,13 @@ class _Closing:
         known = [seed if large else seed.joined(covering(shape)) for seed in self._seeds]
         # No witness can beat the stage's own optimum, so one that comes close to it ends the hunt.
         best = outcome.value if outer.explicit > 1 else self._lower
-        for guess in (
-            itertools.chain(known, nearby) if large and outer.explicit < 2 else itertools.chain(nearby, known)
-        ):
+        first, second = (known, nearby) if large and outer.explicit < 2 else (nearby, known)
+        for tries, guess in enumerate(itertools.chain(first, second)):
             for model in refine(guess, self._goal, self._evidence, self._limits, gap / 20, work):
                 self._offer(model)
-            # On a small table the next stage is cheap, and gives better guesses than this one.
-            enough = self._model is not None and outer.explicit == 1 and not large
+            # Unless the table is huge, the next stage gives better guesses than this one.
+            patience = 0 if not large else 1 if self._evidence.joint.size < _HUGE else math.inf
+            enough = self._model is not None and outer.explicit == 1 and tries >= patience
             if enough or self._closed or self._upper < best + gap / 4 or work.spent:
                 return
 

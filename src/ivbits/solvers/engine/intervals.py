@@ -10,7 +10,6 @@ from ivbits.solvers.arrays import Floats, Mask
 from ivbits.solvers.engine.program import Program, packed
 
 _PAD = 1e-13
-_ROUNDS = 3
 
 
 class Intervals:
@@ -39,6 +38,8 @@ class Intervals:
         bits, mass, cap = program.entropies
         self._factors = np.concatenate([product, left, right, product + size, left + size, right + size])
         self._arguments = np.concatenate([mass, mass + size, cap + size, cap + size])
+        # More rounds pay only where the linear program that follows is costly.
+        self._rounds = 6 if bits.size and product.size > 50 else 3
         self._targets = np.concatenate([column + size * (value > 0), self._factors, bits])
         self._order = np.argsort(self._targets, kind="stable")
         self._reached, self._groups = np.unique(self._targets[self._order], return_index=True)
@@ -48,7 +49,7 @@ class Intervals:
         size = self._size
         self._limit[-1] = min(cutoff, 1e30) + self._cost_slack
         alive = np.ones(len(boxes), bool)
-        for _ in range(_ROUNDS):
+        for _ in range(self._rounds):
             own = boxes.take(self._source, axis=1)
             slack = self._limit + np.add.reduceat(own * self._weight, self._starts, axis=1)
             found = [slack.take(self._row, axis=1) / self._weight - own]

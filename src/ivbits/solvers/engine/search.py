@@ -185,7 +185,7 @@ class Search:
                 [errors, np.maximum(under_cap - point[:, bits], 0), np.minimum(by_cap, 1)], 1
             )
             blamed = np.concatenate([right, mass, cap])
-            weights = np.concatenate([on_products, 2 * on_entropies, 2 * on_entropies], axis=1)
+            weights = np.concatenate([on_products, 4 * on_entropies, 4 * on_entropies], axis=1)
         width = boxes[:, :size] + boxes[:, size:]
         # Where the solver gave no point, the widest variable is split.
         blame = np.where(relaxed.solved[:, None], errors * (weights + 0.03), width[:, blamed])

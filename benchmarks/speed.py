@@ -1,0 +1,144 @@
+"""The engine against other ways to the same answer, timed side by side."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import ivbits
+from benchmarks.scip import scip_effect
+from benchmarks.sweep import numpy_sweep_seconds
+from ivbits.analyses.ends import ends
+from ivbits.analyses.sampling import as_given
+from ivbits.core.estimand import Estimand
+from ivbits.solvers.bracket import Effort
+from ivbits.solvers.engine.work import Work
+from ivbits.solvers.problem import Limits
+
+
+def timed(function, *arguments, **keywords):
+    start = time.perf_counter()
+    result = function(*arguments, **keywords)
+    return time.perf_counter() - start, result
+
+
+def row(work, against, ours, theirs, **more):
+    """Compare the median times."""
+    ours, theirs = float(np.median(ours)), float(np.median(theirs))
+    return {
+        "work": work,
+        "against": against,
+        "seconds": ours,
+        "theirs": theirs,
+        "speedup": theirs / ours,
+        **more,
+    }
+
+
+def models(levels, count, **options):
+    return [
+        ivbits.simulate.valid(levels=levels, confounding=(0.05, 0.9), rng=seed, **options)
+        for seed in range(count)
+    ]
+
+
+def one_state_effect(table, confounding):
+    """Solve the program that `scip_effect` does, to the same gap, building it included."""
+    effort = Effort(first_gap=1e-4, stages=1, witnesses=False)
+    return ends(
+        Estimand.of(table), as_given(table), Limits(bits=confounding), lambda: Work(1e6), effort
+    ).outer
+
+
+def against_sweep(count):
+    drawn = models(2, count)
+    ours = [timed(ivbits.common_entropy, model.table)[0] for model in drawn]
+    return row("binary bracket", "NumPy sweep", ours, numpy_sweep_seconds(drawn[0].table.joint, 2, 200))
+
+
+def against_scip(levels, count):
+    drawn = models(levels, count)
+    ours, found = zip(*(timed(one_state_effect, m.table, m.confounding) for m in drawn), strict=True)
+    expected, theirs = zip(*(scip_effect(m.table.joint, m.confounding) for m in drawn), strict=True)
+    difference = np.abs(np.array(found) - expected).max()
+    return row(f"outer bounds, {levels} levels", "SCIP", ours, theirs, worst_difference=difference)
+
+
+def against_dit(levels, count):
+    import dit
+    from dit.multivariate import exact_common_information
+
+    joints = np.random.default_rng(levels).dirichlet(np.ones(levels**2), count).reshape(-1, levels, levels)
+    ours, found = zip(*(timed(ivbits.common_entropy, joint) for joint in joints), strict=True)
+    theirs, values = zip(
+        *(timed(exact_common_information, dit.Distribution.from_ndarray(j)) for j in joints), strict=True
+    )
+    excess = max(result.upper - value for result, value in zip(found, values, strict=True))
+    return row(f"common entropy, {levels}×{levels}", "dit", ours, theirs, worst_difference=excess)
+
+
+def curve(count):
+    ours, theirs = [], []
+    for model in models(2, count):
+        thetas = np.linspace(model.confounding, 1, 50)
+        ours.append(timed(ivbits.sensitivity, model.table, confounding_values=thetas, leakage_values=0)[0])
+        theirs.append(sum(timed(ivbits.bounds, model.table, theta)[0] for theta in thetas[::2]))
+    return row("50-point curve", "25 calls of bounds", ours, theirs)
+
+
+def strata(count):
+    def cost(strata):
+        drawn = models(2, count, strata=strata)
+        return [timed(ivbits.bounds, m.sample(50_000, rng=0), m.confounding)[0] for m in drawn]
+
+    return row("bounds, 50 strata", "5 strata", cost(50), cost(5))
+
+
+def whole_process(count):
+    """Time `ivbits analyze` on each binary example trial. It compiles nothing, so a first run is like any other."""
+
+    def seconds(*command):
+        return timed(subprocess.run, [sys.executable, *command], check=True, stdout=subprocess.DEVNULL)[0]
+
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, confounding in (("vitamin_a", 0.1), ("flu", 0.3), ("lipid", 0.5), ("drug", 0.85)):
+            counts, path = ivbits.example(name).counts, Path(folder, "trial.csv")
+            people = np.repeat(list(np.ndindex(counts.shape)), counts.ravel().astype(int), axis=0)
+            np.savetxt(path, people, "%d", ",", header="z,x,y", comments="")
+            options = f"--instrument z --treatment x --outcome y --confounding {confounding}".split()
+            pairs = [
+                (
+                    seconds("-m", "ivbits", "analyze", os.fspath(path), *options),
+                    seconds("-c", "import pandas, scipy.stats"),
+                )
+                for _ in range(count)
+            ]
+            rows.append(
+                row(f"ivbits analyze, {name}", "importing pandas and scipy.stats", *zip(*pairs, strict=True))
+            )
+    return rows
+
+
+def run(quick: bool) -> list[dict]:
+    """Return one row for each comparison."""
+    few, many = (1, 5) if quick else (5, 30)
+    ivbits.bounds(ivbits.example("lipid"), 0.5)  # Loads the solvers.
+    return [
+        against_sweep(many),
+        *(against_dit(levels, min(few, 3)) for levels in ((2,) if quick else (2, 3, 4))),
+        *(against_scip(levels, many) for levels in (2, 3)),
+        curve(few),
+        strata(min(few, 3)),
+        *whole_process(few),
+    ]
+
+
+if __name__ == "__main__":
+    import pandas as pd
+
+    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))
