@@ -13,7 +13,7 @@ import ivbits
 
 
 def variants(rows, count, rng=0):
-    """Draw genotypes that all move the treatment. Every tenth moves the outcome too, so both sizes hold the same mix."""
+    """Draw genotypes that all move the treatment. Every tenth moves the outcome too, in either size."""
     random = np.random.default_rng(rng)
     genotypes = random.binomial(2, random.uniform(0.2, 0.5, count), (rows, count)).astype(np.int8)
     centred, hidden = genotypes - genotypes.mean(axis=0), random.random(rows) < 0.02

@@ -141,13 +141,13 @@ def test_design_options_widen_the_limits_and_reruns_agree():
     assert np.diff(designed.candidates["bad"].interval) > np.diff(plain.candidates["bad"].interval)
 
 
-def test_denoising_keeps_the_margins_and_removes_the_degrees_of_freedom():
+def test_denoising_keeps_the_margins_and_scales_the_departure():
     from scipy.stats import chi2_contingency
 
     counts = np.array([[[90, 10], [30, 20]], [[60, 40], [50, 50]], [[20, 20], [10, 70]]])
     shrunk = denoised(ivbits.Table.from_counts(counts))[0].joint * counts.sum()
     before, after = (sum(chi2_contingency(t[:, x]).statistic for x in range(2)) for t in (counts, shrunk))
-    assert after == pytest.approx(before - 4)
+    assert after == pytest.approx(before * (1 - 4 / before) ** 2)
     for axis in (0, 2):
         assert shrunk.sum(axis) == pytest.approx(counts.sum(axis))
 

@@ -40,7 +40,7 @@ def test_each_candidate_gets_its_verdict(serial):
     ("control", "factor"), [("family", 4), ("discovery", 4 * (1 + 1 / 2 + 1 / 3 + 1 / 4))]
 )
 def test_a_lone_small_p_value_does_not_survive_the_adjustment(rows, control, factor):
-    few = rows.head(200)
+    few = rows.head(80)
     alone = ivbits.falsify(ivbits.tabulate(few, instrument="leaky", treatment="x", outcome="y"), 0.05).p_value
     found = ivbits.screen(few, **ASKED, workers=1, control=control, alpha=2 * alone)
     assert found.candidates["leaky"].adjusted_p_value == pytest.approx(factor * alone, rel=0.05)

@@ -54,12 +54,13 @@ def denoised(table: Table) -> tuple[Table, float]:
     """Shrink a sample toward the table in which Z and Y are independent given the treatment, which scores 0.
 
     Noise adds about one to Pearson's χ² for each degree of freedom, and so favours a candidate with few levels.
-    The departure from independence is scaled until χ² has lost that much. Also returns the p-value of χ².
+    So only the share of χ² beyond its degrees of freedom is kept of the departure from independence, as in
+    James and Stein's estimator. Also returns the p-value of χ².
     """
     counts, clusters = effective_counts(table)
     layers = counts.swapaxes(1, 2)  # (stratum, x, z, y)
     statistic, freedom = pearson(layers)
-    kept = math.sqrt(1 - freedom / statistic) if statistic > freedom else 0.0
+    kept = 1 - freedom / statistic if statistic > freedom else 0.0
     cells = (kept * layers + (1 - kept) * independent(layers)).swapaxes(1, 2)
     shrunk = replace(table, cells=cells / cells.sum(), exact=True, weights=None, clusters=None)
     return shrunk, chi2_tail(statistic, max(freedom, 1), clusters)
