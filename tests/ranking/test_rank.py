@@ -39,7 +39,7 @@ def test_noise_scores_low_and_is_not_recommended(clear):
     noise = clear.candidates["noise"]
     assert noise.upper < clear.candidates["bad"].lower
     assert not noise.relevant
-    assert "no link" in noise.reason
+    assert "no clear link" in noise.reason
 
 
 def test_bad_candidates_are_named_and_the_rest_share_their_rows(clear):
@@ -74,7 +74,7 @@ def test_best_is_none_without_a_relevant_candidate():
     rows = people(2000, 2).assign(other=np.random.default_rng(9).integers(3, size=2000))
     ranking = ivbits.rank(rows, candidates=["noise", "other"], budget=0.1, **ROLES)
     assert ranking.best is None
-    assert "none shows a link" in str(ranking)
+    assert "none shows a clear link" in str(ranking)
 
 
 def test_a_candidate_that_no_confounder_can_save_is_not_recommended():
@@ -95,6 +95,12 @@ def test_more_levels_do_not_lose_the_ranking():
     ]
     as_given = sum(one.candidates["good"].lower < one.candidates["bad"].lower for one in rankings)
     assert as_given < 6 <= sum(ranking.best == "good" for ranking in rankings)
+
+
+def test_a_spent_budget_settles_nothing():
+    ranking = ivbits.rank(people(30_000, 0), candidates=["good", "bad"], budget=1e-4, **ROLES)
+    assert ranking.candidates["good"].interval[1] == math.inf
+    assert ranking.settled == []
 
 
 def test_equal_candidates_are_left_open():

@@ -49,7 +49,7 @@ class Ranked:
     def reason(self) -> str | None:
         """Why the candidate cannot be recommended, if it cannot."""
         if not self.relevant:
-            return "it shows no link to the treatment"
+            return "it shows no clear link to the treatment"
         return "it is falsified whatever the confounding" if self.limits[0] == math.inf else None
 
     @property
@@ -119,7 +119,7 @@ class Ranking(Result):
         elif self._first.relevant:
             said = ["No candidate is recommended: those with a link to the treatment are falsified."]
         else:
-            said = [f"No candidate is recommended: none shows a link to {self.treatment.name}."]
+            said = [f"No candidate is recommended: none shows a clear link to {self.treatment.name}."]
         if self.settled:
             how = "by proof" if self.n is None else f"with {level(self.alpha)} confidence"
             pairs = "; ".join(f"{a} needs less confounding than {b}" for a, b in self.settled)

@@ -72,21 +72,23 @@ def _ceiling(
     """Return an approximate upper confidence limit: the highest witness among tables drawn around the sample.
 
     The draws are Dirichlet, with half a row added to each cell. They are spread so that the largest of them, in
-    any one direction, falls short of the population with chance `alpha`. A draw with no witness gives inf.
+    any one direction, falls short of the population with chance `alpha`. A draw with no witness gives inf,
+    and so does a budget that runs out.
     """
     counts, clusters = effective_counts(table)
     centre = (counts / _spread(alpha, clusters) ** 2 + 0.5) * counts.any(axis=(2, 3), keepdims=True)
     goal, start, highest = Goal(Least.ENTROPY), model.joined(covering(counts.shape)), model.entropy
+    work = budget.work(40_000)
     for _ in range(_DRAWS):
+        if work.spent or highest == math.inf:
+            return math.inf
         cells = random.gamma(centre)
         drawn = Evidence(cells / cells.sum())
-        nearby = [one.entropy for one in refine(start, goal, drawn, limits, 5e-3, budget.work(100))]
+        nearby = [one.entropy for one in refine(start, goal, drawn, limits, 5e-3, work.part(0.01))]
         if not nearby:
             effort = Effort(gap=0.03, first_gap=2e-3, stages=1, enough=highest)
-            nearby = [bracket(goal, drawn, limits, budget.work(500), effort).upper]
+            nearby = [bracket(goal, drawn, limits, work.part(0.02), effort).upper]
         highest = max(highest, min(nearby))
-        if highest == math.inf:
-            break
     return highest
 
 
