@@ -39,7 +39,7 @@ def test_noise_scores_low_and_is_not_recommended(clear):
     noise = clear.candidates["noise"]
     assert noise.upper < clear.candidates["bad"].lower
     assert not noise.relevant
-    assert "no clear link" in noise.reason
+    assert "no link" in noise.reason
 
 
 def test_bad_candidates_are_named_and_the_rest_share_their_rows(clear):

@@ -49,7 +49,7 @@ class Ranked:
     def reason(self) -> str | None:
         """Why the candidate cannot be recommended, if it cannot."""
         if not self.relevant:
-            return "it shows no clear link to the treatment"
+            return "no link to the treatment is established"
         return "it is falsified whatever the confounding" if self.limits[0] == math.inf else None
 
     @property
