@@ -86,7 +86,9 @@ class Sensitivity(Result):
         said = [self._about(cause, self.by_confounding, self.by_confounding_as_given)]
         if self.least_leakage is not None:
             leakage = "leakage from the instrument to the outcome"
-            if self.by_leakage or self.by_leakage_as_given:
+            # Leakage can overturn only a conclusion that holds at the assumed confounding.
+            holds = (self.breakdown or 0) >= self.assumptions.limits(self.table).most_bits
+            if self.by_leakage or (self.by_leakage_as_given and self.by_confounding and holds):
                 text = self._about(leakage, self.by_leakage, self.by_leakage_as_given)
                 said.append(f"At the assumed confounding, {text[0].lower()}{text[1:]}")
             if 0 < self.least_leakage[0] < math.inf:
@@ -113,10 +115,11 @@ class Sensitivity(Result):
 
         sure = "" if self.table.exact else f"with {level(self.alpha)} confidence, "
         if found is None:
-            text = (
-                f"{sure}the {self.estimand.name} is not proven to be above or below {self.threshold:g} "
-                f"at any amount of {cause} that fits the data."
+            leak = cause.startswith("leakage")
+            extent = (
+                f"once any {cause} is allowed" if leak else f"at any amount of {cause} that fits the data"
             )
+            text = f"{sure}the {self.estimand.name} is not proven to be above or below {self.threshold:g} {extent}."
         else:
             text = f"{sure}{claim(found)}."
         if not self.table.exact and given is not None and given != found:
