@@ -68,7 +68,7 @@ class Analysis(Findings):
         if target.exists() and target.name == self.table.source:
             raise InputError(f"{str(target)!r} has the name of the data file. Choose another name.")
         arguments = "".join(f", {name}={plain(value)!r}" for name, value in self.options.items())
-        call = f"ivbits.analyze(table{arguments}).to_html({target.name!r})"
+        call = f"ivbits.analyze(table{arguments}).to_html({target.name!r})  # table holds the data above"
         write(target, page(self.with_curves(), command or call).encode())
 
 

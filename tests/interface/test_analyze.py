@@ -82,6 +82,11 @@ def test_a_perfect_trial_identifies_the_distribution_and_the_mean():
     assert "P(score ≤ 5)" in str(found)
 
 
+def test_cells_declared_empty_are_among_the_assumptions():
+    found = ivbits.analyze(ivbits.example("lipid").declare_empty((0, 1)))
+    assert "By design, no one can have assigned = 0 and took_cholestyramine = 1." in str(found)
+
+
 def test_a_frame_is_refused_with_advice():
     with pytest.raises(ivbits.InputError, match="tabulate"):
         ivbits.analyze(pd.DataFrame({"z": [0]}))

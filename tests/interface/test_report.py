@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from dataclasses import replace
 from html import unescape
@@ -22,6 +23,10 @@ QUIET_BROWSER = [
 ]
 
 
+def text_of(path):
+    return unescape(re.sub("<[^>]*>", "", path.read_text(encoding="utf-8")))
+
+
 @pytest.fixture(scope="module")
 def report(awkward, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
@@ -35,7 +40,7 @@ def test_the_page_has_everything_in_order(report, awkward):
     assert places == sorted(places)
     for part in (span(awkward.bounds.interval), ">158<", "Rows left out: 7", f"ivbits {ivbits.__version__}"):
         assert part in page
-    assert "ivbits.analyze(table, confounding=0.5, " in page and "Kocaoglu" in page
+    assert "ivbits.analyze(table, confounding=0.5, " in text_of(report) and "Kocaoglu" in page
 
 
 def test_labels_stay_text(report):
@@ -58,7 +63,7 @@ def test_unusual_results_have_a_page_with_their_command(trial, rows, options, ex
     Path("a.csv").write_text("\n".join(["z,x,y,n", *rows.split()]))
     command = f"analyze a.csv -x x -y y --count n {options} --budget 0.02 --report a.html"
     assert run_command(command.split()) == 0
-    page = unescape(Path("a.html").read_text(encoding="utf-8"))
+    page = text_of(Path("a.html"))
     assert expected in page and f"ivbits {command}" in page
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ivbits.analyses.bounds import Bounds
 from ivbits.analyses.classical import Classical
 from ivbits.analyses.common_entropy import CommonEntropy
@@ -126,6 +128,8 @@ class Findings(Result):
         if sticks := self.sensitivity.yardsticks:
             measured = ", ".join(f"{name} {bits:.3f}" for name, bits in sticks.items())
             lines.insert(1, f"For comparison, the bits in measured columns: {measured}.")
+        if self.table.empty_by_design is not None:
+            lines.append(f"By design, no one can have {'; or '.join(_empty_cells(self.table))}.")
         lines.append("(Bits measure variety: 0 if all are alike, 1 for a factor that splits people in half.)")
         return Section("Assumptions", "", lines)
 
@@ -181,3 +185,20 @@ class Findings(Result):
             *({"quantity": key, "lower": low, "upper": high} for key, (low, high) in pairs.items()),
             *({"quantity": key, "value": value} for key, value in values.items()),
         ]
+
+
+def _empty_cells(table: Table) -> list[str]:
+    """Name the cells that are empty by design, leaving out the outcome where it does not matter."""
+    assert table.empty_by_design is not None
+    named = []
+    for z, x in np.argwhere(table.empty_by_design.any(axis=2)):
+        pair, empty = (
+            f"{table.instrument.phrase(z)} and {table.treatment.phrase(x)}",
+            table.empty_by_design[z, x],
+        )
+        named += (
+            [pair]
+            if empty.all()
+            else [f"{pair} and {table.outcome.phrase(y)}" for y in np.flatnonzero(empty)]
+        )
+    return named

@@ -139,7 +139,7 @@ def _counts(table: Table) -> list[Grid]:
             labels=len(rows),
         )
 
-    what = "Probabilities" if table.exact else "People" if table.weights is None else "People, unweighted"
+    what = "Probabilities" if table.exact else "Numbers of people" + ", unweighted" * bool(table.weights)
     if table.outcome_sample is not None:
         first = table.cells[0].sum(axis=2)
         first = first / first.sum(axis=1, keepdims=True) if table.exact else first
