@@ -113,7 +113,7 @@ def _cluster_unit(mass: Floats, clusters: Clusters, least: float, arm_shares: bo
     arm_clusters = ratio(arms**2, _cluster_squares(clusters, arm, arms.shape))  # Kish's effective number.
     # An arm that is worth fewer than two clusters shows nothing of its own variance.
     unit = max(
-        least, _largest_unit(mass, clusters, arm_shares), arm_ceilings[arm_clusters < 2].max(initial=0)
+        least, _largest_unit(mass, clusters, least, arm_shares), arm_ceilings[arm_clusters < 2].max(initial=0)
     )
     doubtful = arm_clusters[arm_ceilings > unit * (1 + 1e-9)]
     freedom = max(float(doubtful.min(initial=sizes.sum() ** 2 / (sizes**2).sum())) - 1, 1e-3)
@@ -123,13 +123,13 @@ def _cluster_unit(mass: Floats, clusters: Clusters, least: float, arm_shares: bo
     return unit, freedom
 
 
-def _largest_unit(mass: Floats, clusters: Clusters, arm_shares: bool) -> float:
+def _largest_unit(mass: Floats, clusters: Clusters, scale: float, arm_shares: bool) -> float:
     """Return the largest eigenvalue of the cluster-robust covariance of the cells, relative to their mass."""
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    root = np.sqrt(mass / mass.sum())
-    scaled = ratio(clusters.totals / mass.sum(), root.ravel()[clusters.cell])
+    root = np.sqrt(mass / scale)
+    scaled = ratio(clusters.totals / scale, root.ravel()[clusters.cell])
     totals = csr_array((scaled, (clusters.cluster, clusters.cell)), (clusters.cluster.max() + 1, mass.size))
     transposed = totals.T
     # The constant is no direction; nor are the arms within a stratum, unless their shares are used.
@@ -152,4 +152,5 @@ def _largest_unit(mass: Floats, clusters: Clusters, arm_shares: bool) -> float:
 
     operator = LinearOperator((mass.size, mass.size), matvec=covariance, dtype=np.float64)
     largest = eigsh(operator, k=1, v0=np.cos(np.arange(mass.size)), return_eigenvectors=False)[0]
-    return float((largest - 1) * mass.sum())
+    # The solver may restart from a random vector, which must not show in the answer.
+    return round(float(largest) - 1, 8) * scale

@@ -170,14 +170,17 @@ class Sampling:
             filled = counts.any(axis=0)
             more = interval or bool((filled.any(axis=2) & ~filled.all(axis=2)).any())
         else:
-            # Varying the treatments alone moves no effect, and leaves only the second sample to be fitted.
+            # Varying the treatments fits the first sample, and moves no effect but that on the treated.
             margin, size = table.outcome_sample, table.outcome_sample.size - len(table.outcome_sample)
-            parts, more = [np.array([[size], [size + _excess(margin).sum()], [1.0]])], False
+            parts, more = (
+                [np.array([[size], [size + _excess(margin).sum()], [1.0]])],
+                interval and self.uses_arm_shares,
+            )
         if self.limits.monotone:
             parts.append(_departures(table, counts, "treatment", one_sided=True))
         law = _Law.of(np.hstack(parts), clusters, more=int(more))
         # Counts move in whole steps, which matters most where they are small and the directions few.
-        step = _STEPS[purpose] / math.sqrt(law.freedom * (margin.min() + 1) ** min(law.freedom, 2))
+        step = _STEPS[purpose] / math.sqrt(law.freedom * (margin.min() + 1) ** min(law.freedom, 3))
         return replace(law, step=step)
 
     def _band_law(self, whole: int) -> _Law:
