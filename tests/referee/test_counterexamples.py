@@ -1,11 +1,18 @@
 """Explicit models on which a plausible shortcut gives a wrong answer."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import rel_entr
 
 import ivbits
 from ivbits import Table
+from ivbits.analyses.ends import ends
+from ivbits.core.estimand import Estimand
 from ivbits.data.simulate.model import Model
+from ivbits.solvers.bracket import Effort
+from ivbits.solvers.engine.work import Work
+from ivbits.solvers.problem import Evidence, Limits
 
 
 def instrument(weights, treatment, outcome, arms=(0.5, 0.5)):
@@ -74,3 +81,49 @@ def test_a_stratum_with_no_rows_costs_no_more_than_an_empty_cell():
         for cells in (counts[None], np.stack([counts, 0 * counts]))
     )
     assert padded == pytest.approx(alone, abs=0.01)
+
+
+def test_a_verdict_says_that_binning_a_covariate_can_cause_it():
+    # Age sets the outcome and tilts the instrument, which does nothing at any one age.
+    rows = [
+        (age, z, x, y, (share if z else 100 - share) * (4, 1)[x])
+        for age, share, y in ((20, 5, 0), (30, 95, 1), (60, 50, 0), (70, 50, 1))
+        for z in (0, 1)
+        for x in (0, 1)
+    ]
+    frame = pd.DataFrame(rows, columns=["age", "z", "x", "y", "n"])
+    roles = {"instrument": "z", "treatment": "x", "outcome": "y", "covariates": ["age"], "count": "n"}
+    exact, binned = (
+        ivbits.falsify(ivbits.tabulate(frame, bins=bins, **roles), budget=0.1)
+        for bins in (None, {"age": [45]})
+    )
+    assert (exact.falsified, binned.falsified) == (False, True)
+    assert ["rest on bins" in found.summary() for found in (exact, binned)] == [False, True]
+
+
+def test_bounds_on_a_mean_state_the_range_that_they_assume():
+    # Those who never take the treatment would reach a level that no one is seen at.
+    model = instrument(
+        [0.5, 0.5], [[[1, 0], [0, 1]], [[1, 0], [1, 0]]], [[[1, 0, 0], [0, 1, 0]], [[1, 0, 0], [0, 0, 1]]]
+    )
+    found = ivbits.bounds(Table.from_probabilities(model.table.joint[..., :2]), estimand="mean", budget=0.1)
+    assert found.upper < model.potential[1] @ np.arange(3)
+    assert "taking y to lie between 0 and 1" in found.estimand.describe()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_region_that_just_reaches_the_true_table_keeps_the_true_effect(seed):
+    exchangeable = seed % 2 == 0
+    draw = ivbits.simulate.valid if exchangeable else ivbits.simulate.confounded
+    model = draw(strata=2, states=1 + seed % 3, rng=seed)
+    counts, truth = model.sample((12, 300, 50_000)[seed // 4], rng=seed).cells, model.table.cells
+
+    def deviance(*summed):
+        return 2 * rel_entr(counts.sum(axis=summed), counts.sum() * truth.sum(axis=summed)).sum()
+
+    # The region of an exchangeable instrument leaves P(z | v) out.
+    radius = deviance() - exchangeable * (deviance(2, 3) - deviance(1, 2, 3))
+    region = Evidence(counts / counts.sum(), counts, radius * (1 + 1e-9))
+    limits = Limits(bits=model.confounding, exchangeable=exchangeable)
+    lower, upper = ends(Estimand.of(model.table), region, limits, lambda: Work(300), Effort(stages=1)).outer
+    assert lower <= model.effect <= upper

@@ -26,6 +26,11 @@ def caveats(table: Table) -> list[str]:
             f"The treatment {table.treatment.name} was binned. Binning alone can falsify a sound instrument, which "
             "may still move the outcome within a bin, and the bounds assume that it does not."
         )
+    if table.strata is not None and table.strata.merged and len(table.instrument) > 1:
+        said.append(
+            f"The strata of {table.strata.name} rest on bins. What varies within a bin counts as hidden confounding, "
+            "and can falsify an instrument that is sound only at exact values."
+        )
     return said
 
 

@@ -197,7 +197,10 @@ class Estimand:
             )
         said = f"{self.measure} if everyone had {treated} (treated)"
         link = "divided by" if self.kind == "risk_ratio" else "minus"
-        return f"{said}, {link} that if everyone had {control} (control)" if self.compares else said
+        said += f", {link} that if everyone had {control} (control)" * self.compares
+        # Nothing in the data limits the outcomes that people would have had under another treatment.
+        ends = f"{self.low.min():.10g} and {self.high.max():.10g}"
+        return said if self.events else f"{said}, taking {self.outcome.name} to lie between {ends}"
 
     def to_dict(self) -> dict[str, Any]:
         return {
