@@ -16,6 +16,7 @@ from ivbits.analyses.result import Result, document
 from ivbits.analyses.wording import printable
 from ivbits.cli import options
 from ivbits.core.table import Table
+from ivbits.data.request import as_list
 from ivbits.data.spelling import name_key
 from ivbits.report.files import PAGE_ENDINGS, PLOT_ENDINGS, checked_target, write
 
@@ -64,9 +65,9 @@ class Run:
         """Read the table, and measure any yardsticks."""
         alone, empty = self.options.pop("no_instrument", False), self.options.pop("empty", ())
         if "example" in self.options:
-            for name in self._take("file", "outcome_file", "yardsticks", *_ROLES, *_READING):
-                what = "a file" if name == "file" else f"--{name.replace('_', '-')}"
-                raise click.UsageError(f"--example is a finished table, and cannot be combined with {what}.")
+            self._refuse(
+                "--example is a finished table, and", "file", "outcome_file", "yardsticks", *_ROLES, *_READING
+            )
             table = ivbits.example(self.options.pop("example"))
         elif "file" not in self.options:
             raise click.UsageError("Name a data file, or a published table such as --example vitamin_a.")
@@ -77,30 +78,40 @@ class Run:
         table = table.declare_empty(*empty) if empty else table
         return table.without_instrument() if alone else table
 
+    def _refuse(self, subject: str, *names: str) -> None:
+        if given := [name for name in names if name in self.options]:
+            other = "a file" if given[0] == "file" else f"--{given[0].replace('_', '-')}"
+            raise click.UsageError(f"{subject} cannot be combined with {other}.")
+
     def _read(self, file: str) -> Table:
-        columns, reading = self._take(*_ROLES), self._take(*_READING)
         if "outcome_file" in self.options:
-            for name in {"weight", "cluster", "covariates"} & reading.keys() | self._take(
-                "yardsticks"
-            ).keys():
-                raise click.UsageError(f"--outcome-file cannot be combined with --{name}.")
-            if "instrument" not in columns:
+            self._refuse("--outcome-file", "weight", "cluster", "covariates", "yardsticks")
+            if "instrument" not in self.options:
                 raise click.UsageError("--outcome-file needs --instrument, which links the two samples.")
-            return ivbits.tabulate_two_samples(file, self.options.pop("outcome_file"), **columns, **reading)
-        if "yardsticks" not in self.options:
-            return ivbits.tabulate(file, **columns, **reading)
+            second = self.options.pop("outcome_file")
+            return ivbits.tabulate_two_samples(file, second, **self._take(*_ROLES, *_READING))
+        if "yardsticks" in self.options:
+            return self._read_with_yardsticks(file)
+        return ivbits.tabulate(file, **self._take(*_ROLES, *_READING))
+
+    def _read_with_yardsticks(self, file: str) -> Table:
+        """Read the file twice, giving each reading the bins, codes and levels of its own columns."""
         if file == "-" or Path(file).is_fifo():
             raise click.UsageError("--yardsticks reads the data again, so it needs a file and not a pipe.")
-        measured = self.options["yardsticks"]
-        counting = [reading[name] for name in ("count", "weight") if name in reading]
-        used = [name for names in columns.values() for name in names] + reading.get("covariates", [])
-        used += [*counting, *[reading[name] for name in ("cluster",) if name in reading]]
+
+        def keys(*roles: str) -> set[str]:
+            return {name_key(name) for role in roles for name in as_list(self.options.get(role))}
+
+        measured = keys("yardsticks", "count", "weight")
+        measured_only = keys("yardsticks") - keys(*_ROLES, "covariates", "cluster", "count", "weight")
+        columns = self._take(*_ROLES, "covariates", "cluster")
+        reading = self._take(*_READING)
         # A setting for a column that neither reading uses goes to the first, which refuses it by name.
-        only_measured = {*map(name_key, measured)} - {*map(name_key, used)}
-        table = ivbits.tabulate(file, **columns, **_settings(reading, lambda key: key not in only_measured))
-        theirs = _settings(reading, {*map(name_key, measured + counting)}.__contains__)
-        theirs = {name: value for name, value in theirs.items() if name not in ("covariates", "cluster")}
-        self.options["yardsticks"] = found = ivbits.yardsticks(file, measured, **theirs)
+        table = ivbits.tabulate(file, **columns, **_settings(reading, lambda key: key not in measured_only))
+        found = ivbits.yardsticks(
+            file, self.options["yardsticks"], **_settings(reading, lambda key: key in measured)
+        )
+        self.options["yardsticks"] = found
         return replace(table, notes=tuple(dict.fromkeys(table.notes + found.notes)))
 
     def show(self, result: Result, name: str | None, table: Table | None = None) -> None:
