@@ -60,7 +60,7 @@ def verdicts(count):
 
 
 def run(quick: bool) -> list[dict]:
-    """Return the verdicts, then one row for each family. Every tenth model gets the default budget, the rest a fifth."""
+    """Return the verdicts, then one row for each family. One model in ten gets the whole budget."""
     rows = [verdicts(30 if quick else 1000)]
     for family in FAMILIES:
         seeds = range(10 if quick else 500)

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ivbits.analyses.budget import Budget
-from ivbits.analyses.ends import by_information, ends, hull, overlap
+from ivbits.analyses.ends import Ends, by_information, ends, hull, overlap
 from ivbits.analyses.sampling import Sampling, as_given
 from ivbits.core.estimand import Estimand
 from ivbits.core.numbers import share_apart
 from ivbits.solvers.arrays import Pair
 from ivbits.solvers.bracket import Effort
+from ivbits.solvers.model import Model
 from ivbits.solvers.problem import Evidence, Limits
 
 
@@ -61,32 +62,31 @@ def sweep(
     No model fits the table as given below `floor` bits of confounding. `quick` keeps to one explicit state.
     """
     table, region = sampling.table, sampling.evidence("band")
-    effort = Effort(gap=budget.gap(4e-3), first_gap=2e-4, stages=1 if quick else 2, witnesses=False)
+    effort = Effort(gap=budget.gap(0.01), first_gap=2e-4, stages=1 if quick else 2, witnesses=not quick)
 
-    def solve(evidence: Evidence, limits: Limits, units: float) -> Pair | None:
-        return ends(estimand, evidence, limits, lambda: budget.work(units, per_stratum=600), effort).outer
+    def solve(evidence: Evidence, limits: Limits, seeds: Sequence[Model] = ()) -> Ends:
+        return ends(estimand, evidence, limits, lambda: budget.work(200, per_stratum=600), effort, seeds)
 
     points: dict[tuple[int, int], Point] = {}
-    # From the loosest limits down: what is proven under looser limits holds under tighter ones.
-    for row in reversed(range(len(rows))):
-        for column in reversed(range(len(rows[row]))):
-            limits = rows[row][column]
-            looser = [points[at] for at in ((row + 1, column), (row, column + 1)) if at in points]
-            point = Point(
-                limits.most_bits, limits.leak_bits, None, None, by_information(table, estimand, limits)
+    seeds: Sequence[Model] = ()  # The witnesses under tighter limits still count under looser ones.
+    for row, entries in enumerate(rows):
+        for column, limits in enumerate(entries):
+            information, pair = by_information(table, estimand, limits), None
+            if limits.most_bits >= floor:
+                found = solve(as_given(table), limits, seeds)
+                pair, seeds = overlap(found.outer, information), found.models or ()
+            band = None if region is None else solve(region, limits).outer
+            band = None if band is None else hull(band, pair)
+            points[row, column] = Point(limits.most_bits, limits.leak_bits, pair, band, information)
+    # What is proven under looser limits holds under tighter ones.
+    for (row, column), point in reversed(points.items()):
+        for looser in (points[at] for at in ((row + 1, column), (row, column + 1)) if at in points):
+            point = replace(
+                point, bounds=_within(point.bounds, looser.bounds), band=_within(point.band, looser.band)
             )
-            if limits.most_bits >= floor and all(other.bounds for other in looser):
-                pair = overlap(solve(as_given(table), limits, 500), point.information)
-                point = replace(point, bounds=_within(pair, [other.bounds for other in looser]))
-            if region is not None and all(other.band for other in looser):
-                band = solve(region, limits, 400)
-                band = None if band is None else hull(band, point.bounds)
-                point = replace(point, band=_within(band, [other.band for other in looser]))
-            points[row, column] = point
-    return tuple(points[at] for at in sorted(points))
+        points[row, column] = point
+    return tuple(points.values())
 
 
-def _within(pair: Pair | None, others: list[Pair | None]) -> Pair | None:
-    for other in others:
-        pair = overlap(pair, other)
-    return pair
+def _within(pair: Pair | None, looser: Pair | None) -> Pair | None:
+    return None if looser is None else overlap(pair, looser)

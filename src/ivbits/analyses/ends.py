@@ -34,7 +34,7 @@ def ends(
     seeds: Sequence[Model] = (),
 ) -> Ends:
     """Bound the estimand over the models within the limits. `work` gives the allowance for each end."""
-    proven, models = [], list(seeds)
+    proven, models = [], [seed for seed in seeds if seed.meets(evidence, limits)]
     for side in (0, 1):
         bound, model = _end(estimand, side, evidence, limits, work(), effort, seeds)
         proven.append(bound)

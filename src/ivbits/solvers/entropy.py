@@ -1,6 +1,7 @@
 """Entropies in bits, and the link between an entropy and the weight of the heaviest state."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +41,7 @@ def entropy_floor(heaviest: float) -> float:
     return max(0.0, packed_entropy(1.0, min(heaviest, 1.0)))
 
 
+@lru_cache(maxsize=1024)
 def dominant_share(bits: float) -> float:
     """Return λ(θ), the weight that some state must reach when the entropy is at most θ. Rounded down."""
     if bits <= 0:

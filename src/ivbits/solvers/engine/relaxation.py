@@ -103,7 +103,7 @@ class Relaxation:
             np.abs(cost) @ self._program.magnitude
         )
         bound = np.where(solved & np.isfinite(bound), bound, np.where(~solved & (bound > 0), np.inf, -np.inf))
-        return Relaxed(bound, solved, point, reduced, duals, bases)
+        return Relaxed(bound, solved, np.minimum(np.maximum(point, lower), upper), reduced, duals, bases)
 
     def pressure(self, duals: Floats) -> tuple[Floats, Floats]:
         """Return how much the bound leans on each product and on each entropy. Axes (box, term)."""
