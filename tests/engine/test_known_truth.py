@@ -142,10 +142,13 @@ def test_a_ratio_with_no_upper_limit():
 def test_knowing_the_states_says_more_than_their_entropy():
     model = simulate.valid(levels=3, states=2, confounding=(0.5, 0.9), rng=2)
     one_bit, two_states = ivbits.bounds(model.table, 1, budget=0.2), ivbits.bounds(model.table, states=2)
-    known = ivbits.bounds(model.table, prevalence=model.confounder.min())
+    rare = model.confounder.min()
+    known = ivbits.bounds(model.table, prevalence=rare)
     assert all(holds(found.outer, model.effect) for found in (one_bit, two_states, known))
-    assert np.ptp(known.outer) <= np.ptp(two_states.outer) + 4e-3 < np.ptp(one_bit.outer) / 2
-    assert known.outer == ivbits.bounds(model.table, marginal=model.confounder[0]).outer
+    # Models with one bit reach effects that two states are proven not to, and likewise for a known prevalence.
+    assert one_bit.attained[1] > two_states.upper + 0.1 and two_states.attained[1] > known.upper + 0.1
+    assert np.ptp(known.outer) < np.ptp(two_states.outer) < np.ptp(one_bit.outer)
+    assert known.outer == ivbits.bounds(model.table, marginal=[rare, 1 - rare]).outer
     assert ivbits.falsify(simulate.valid(levels=3, confounding=(1.3, 1.6), rng=0).table, states=2).falsified
 
 
