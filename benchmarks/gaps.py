@@ -1,6 +1,5 @@
 """The distance between what is proven and what is attained, on fresh valid instruments at θ = H(U)."""
 
-import sys
 import time
 
 import numpy as np
@@ -59,9 +58,3 @@ def run(quick: bool) -> list[dict]:
                 }
             )
     return rows
-
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

@@ -1,10 +1,6 @@
-"""Time Theorem 4.2's bounds on the effect against the same program written in CVXPY.
-
-Run `python benchmarks/information.py [--quick]`.
-"""
+"""Time Theorem 4.2's bounds on the effect against the same program written in CVXPY."""
 
 import math
-import sys
 import time
 import warnings
 
@@ -89,9 +85,3 @@ def run(quick: bool) -> list[dict]:
                 }
             )
     return rows
-
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

@@ -1,9 +1,5 @@
-"""Check the ranking's statistical claims by simulation.
+"""Check the ranking's statistical claims by simulation."""
 
-Run `python benchmarks/ranking.py [--quick]`.
-"""
-
-import sys
 from functools import partial
 
 import numpy as np
@@ -89,8 +85,3 @@ def run(quick: bool) -> list[dict]:
         *(coverage(n, 2, 5 * scale) for n in (300, 10_000, 1_000_000)),
         *(level_count(*effects, 2 * scale) for effects in ((0, 0.1), (0, 0), (0.15, 0.15))),
     ]
-
-
-if __name__ == "__main__":
-    for row in run(quick="--quick" in sys.argv):
-        print(row)

@@ -1,6 +1,6 @@
 """Time `tabulate` on large files against a bare DuckDB GROUP BY, and measure its peak memory.
 
-Run `python benchmarks/scale.py [--quick]`. The full run writes about 1.5 GB to the temporary folder.
+The full run writes about 1.5 GB to the temporary folder.
 Each measurement is a fresh process, timed after its imports; the best of three counts.
 """
 
@@ -83,8 +83,3 @@ def run(quick: bool) -> list[dict]:
                     for outcome in OUTCOMES
                 ]
     return results
-
-
-if __name__ == "__main__":
-    for result in run(quick="--quick" in sys.argv):
-        print(result)

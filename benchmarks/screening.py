@@ -1,9 +1,5 @@
-"""Time the screening of 200 three-level candidates against that of 20, on the same 100,000 rows.
+"""Time the screening of 200 three-level candidates against that of 20, on the same 100,000 rows."""
 
-Run `python benchmarks/screening.py [--quick]`.
-"""
-
-import sys
 import time
 
 import numpy as np
@@ -57,7 +53,3 @@ def run(quick: bool) -> list[dict]:
             }
         )
     return results
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

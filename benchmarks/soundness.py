@@ -1,6 +1,5 @@
 """Simulated models with a known truth: is an instrument ever falsified, or an effect ever outside the bounds?"""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -67,9 +66,3 @@ def run(quick: bool) -> list[dict]:
         failures = sum(misses(family, seed, 1.0 if seed % 20 in (4, 9) else 0.2) for seed in seeds)
         rows.append({"check": f"effect within bounds: {family}", "models": len(seeds), "failures": failures})
     return rows
-
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

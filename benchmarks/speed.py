@@ -136,9 +136,3 @@ def run(quick: bool) -> list[dict]:
         strata(min(few, 3)),
         *whole_process(few),
     ]
-
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

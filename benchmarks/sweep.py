@@ -1,9 +1,5 @@
-"""Time the sweep of Algorithm 1 against a lean NumPy loop that does one run for each β pair.
+"""Time the sweep of Algorithm 1 against a lean NumPy loop that does one run for each β pair."""
 
-Run `python benchmarks/sweep.py [--quick]`.
-"""
-
-import sys
 import time
 
 import numpy as np
@@ -70,9 +66,3 @@ def run(quick: bool) -> list[dict]:
             }
         )
     return rows
-
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    print(pd.DataFrame(run(quick="--quick" in sys.argv)).to_string(index=False))

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ivbits.data.margins import yardsticks as yardsticks
     from ivbits.data.tabulation import tabulate as tabulate
     from ivbits.errors import InputError as InputError
-    from ivbits.errors import SolverError as SolverError
     from ivbits.report import plots as plots
     from ivbits.study import analyze as analyze
 
@@ -48,7 +47,6 @@ _HOMES = {
     "InformativeCuts": "data.bins",
     "InputError": "errors",
     "Quantiles": "data.bins",
-    "SolverError": "errors",
     "Table": "core.table",
     "example": "data.examples",
     "latent_search": "analyses.latent_search",
@@ -66,11 +64,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'ivbits' has no attribute {name!r}")
     module = import_module(f"ivbits.{_HOMES[name]}")
-    return (
-        module
-        if module.__name__.endswith(f".{name}") and not hasattr(module, name)
-        else getattr(module, name)
-    )
+    return module if name in ("plots", "simulate") else getattr(module, name)
 
 
 def __dir__() -> list[str]:

@@ -149,7 +149,13 @@ def test_knowing_the_states_says_more_than_their_entropy():
     assert one_bit.attained[1] > two_states.upper + 0.1 and two_states.attained[1] > known.upper + 0.1
     assert np.ptp(known.outer) < np.ptp(two_states.outer) < np.ptp(one_bit.outer)
     assert known.outer == ivbits.bounds(model.table, marginal=[rare, 1 - rare]).outer
-    assert ivbits.falsify(simulate.valid(levels=3, confounding=(1.3, 1.6), rng=0).table, states=2).falsified
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_too_few_states_are_falsified_and_enough_are_not(seed):
+    table = simulate.valid(levels=3, confounding=(1.0, 1.6), rng=seed).table
+    assert ivbits.falsify(table, states=2, budget=0.02).falsified
+    assert not ivbits.falsify(table, states=3, budget=0.02).falsified
 
 
 def test_strata_share_one_budget():

@@ -1,20 +1,17 @@
 import math
-import runpy
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ivbits
+from benchmarks.information import cvxpy_bounds
 from ivbits import simulate
 from ivbits.solvers import conic
 from ivbits.solvers.closed_forms import natural_bounds, no_assumption_bounds
 from ivbits.solvers.information import information_bounds
-
-cvxpy_bounds = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/information.py"))["cvxpy_bounds"]
 
 FAMILIES = {
     "valid": (simulate.valid, True),

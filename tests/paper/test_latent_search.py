@@ -1,14 +1,12 @@
 import json
 import math
 import os
-import runpy
 import signal
 import subprocess
 import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,10 +14,10 @@ from scipy.special import rel_entr
 from scipy.stats import entropy
 
 import ivbits
+from benchmarks.sweep import numpy_run
 from ivbits import InputError, Table, latent_search, simulate
 from ivbits.solvers import latent_search as solver
 
-numpy_run = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/sweep.py"))["numpy_run"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 

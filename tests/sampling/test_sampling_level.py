@@ -1,24 +1,21 @@
-"""A seeded slice of benchmarks/calibration.py, and checks that its shortcuts agree with the public functions."""
+"""A seeded slice of benchmarks/calibration, and checks that its shortcuts agree with the public functions."""
 
-import runpy
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ivbits
+from benchmarks.calibration.cases import BOUNDARIES, DESIGNS, LEVELS, MODELS, STRATA
+from benchmarks.calibration.checks import links
+from benchmarks.calibration.designs import independent
+from benchmarks.calibration.rates import error, fitted_deviance, leaking, misses, outside, rates, sampling_of
 
-bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/calibration.py")))
-CASES = {
-    (case.name, case.n): case
-    for case in (*bench.LEVELS, *bench.BOUNDARIES, *bench.MODELS, *bench.STRATA, *bench.DESIGNS)
-}
+CASES = {(case.name, case.n): case for case in (*LEVELS, *BOUNDARIES, *MODELS, *STRATA, *DESIGNS)}
 
 
 def most(samples):
-    return 0.05 + 3 * bench.error(0.05, samples)
+    return 0.05 + 3 * error(0.05, samples)
 
 
 @pytest.mark.parametrize(
@@ -47,12 +44,12 @@ def most(samples):
     ],
 )
 def test_level_is_kept(name, n, samples):
-    found = bench.rates(CASES[name, n], samples, extras=False)
+    found = rates(CASES[name, n], samples, extras=False)
     assert max(found["test"], found["interval"], found["band"]) <= most(samples), found
 
 
 def test_level_is_used_in_full_without_confounding():
-    found = bench.rates(CASES["no confounding", 100_000], 800, extras=False)
+    found = rates(CASES["no confounding", 100_000], 800, extras=False)
     for purpose in ("test", "interval", "band"):
         assert abs(found[purpose] - 0.05) <= most(800) - 0.05
 
@@ -64,15 +61,15 @@ def test_public_functions_miss_only_where_the_shortcut_does(case):
     # A level this low makes misses common enough to compare.
     truth, random, alpha, seen = CASES[case].truth(), np.random.default_rng(0), 0.8, []
     for _ in range(12):
-        table = bench.independent(truth.joint, case[1], random)
-        sampling = bench.sampling_of(truth, table, alpha)
+        table = independent(truth.joint, case[1], random)
+        sampling = sampling_of(truth, table, alpha)
         interval = ivbits.bounds(table, **truth.assumed, alpha=alpha, budget=0.1).interval
         floor = ivbits.common_entropy(table, alpha=alpha, budget=0.1).confidence_limit
         rejected = ivbits.falsify(table, **truth.assumed, alpha=alpha, budget=0.1).falsified
         missed = interval is None or not interval[0] <= truth.value <= interval[1]
-        assert missed <= bench.misses(truth, sampling, "interval")
+        assert missed <= misses(truth, sampling, "interval")
         too_high = floor > truth.assumed.get("confounding", np.inf)
-        assert (rejected or too_high) <= bench.misses(truth, sampling, "test")
+        assert (rejected or too_high) <= misses(truth, sampling, "test")
         seen.append(missed)
     assert any(seen) and not all(seen)
 
@@ -80,19 +77,19 @@ def test_public_functions_miss_only_where_the_shortcut_does(case):
 def test_engine_and_em_agree_without_confounding():
     truth, random = CASES["no confounding", 100].truth(), np.random.default_rng(1)
     for _ in range(10):
-        sampling = bench.sampling_of(truth, bench.independent(truth.joint, 100, random))
+        sampling = sampling_of(truth, independent(truth.joint, 100, random))
         evidence = sampling.evidence("interval")
-        deviance = bench.fitted_deviance(evidence.counts, truth.model, truth.value)
+        deviance = fitted_deviance(evidence.counts, truth.model, truth.value)
         for factor, expected in ((0.9, True), (1.01, False)):
             region = replace(evidence, radius=factor * deviance)
-            assert bench.outside(replace(truth, model=None), sampling, region, "interval") == expected
+            assert outside(replace(truth, model=None), sampling, region, "interval") == expected
 
 
 def test_strength_keeps_its_level_in_tiny_strata_and_with_a_rare_treatment():
-    assert all(row["test"] <= most(100) for row in bench.links(quick=True))
+    assert all(row["test"] <= most(100) for row in links(quick=True))
 
 
 def test_a_leak_is_found():
     truth, random = CASES["50 strata", 1000].truth(), np.random.default_rng(2)
-    tables = [bench.independent(bench.leaking(truth.joint), 3000, random) for _ in range(20)]
-    assert np.mean([bench.misses(truth, bench.sampling_of(truth, table), "test") for table in tables]) >= 0.8
+    tables = [independent(leaking(truth.joint), 3000, random) for _ in range(20)]
+    assert np.mean([misses(truth, sampling_of(truth, table), "test") for table in tables]) >= 0.8

@@ -13,8 +13,9 @@ from scipy.special import kl_div
 
 import ivbits
 from ivbits import Table
+from ivbits.analyses.departures import mean_excess, shuffled_deviance
 from ivbits.analyses.design_effect import effective_counts
-from ivbits.analyses.sampling import Sampling, _excess, shuffled_deviance
+from ivbits.analyses.sampling import Sampling
 from ivbits.solvers.problem import Limits
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
@@ -122,7 +123,7 @@ def test_shuffled_deviance_of_wide_tables(margins):
 def test_small_cell_allowance_covers_the_mean_deviance():
     means, counts = np.geomspace(0.01, 200, 80)[:, None], np.arange(600.0)
     chances = stats.poisson.pmf(counts, means)
-    assert (chances @ (1 + _excess(counts)) >= (chances * 2 * kl_div(counts, means)).sum(axis=1)).all()
+    assert (chances @ (1 + mean_excess(counts)) >= (chances * 2 * kl_div(counts, means)).sum(axis=1)).all()
 
 
 def test_a_count_of_zero_is_covered_as_by_an_exact_interval():

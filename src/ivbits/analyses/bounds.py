@@ -220,18 +220,19 @@ def bounds(
     )
     lower, upper = outer or (None, None)
     return Bounds(
-        *(
-            table,
-            assumptions,
-            asked,
-            lower,
-            upper,
-            interval,
-            found.attained,
-            witnesses,
-            information,
-            reason,
-            least,
-        ),
-        *(comparisons(table, asked), strata, alpha, region),
+        table=table,
+        assumptions=assumptions,
+        estimand=asked,
+        lower=lower,
+        upper=upper,
+        interval=interval,
+        attained=found.attained,
+        witnesses=witnesses,
+        information=information,
+        reason=reason,
+        least_confounding=least,
+        comparisons=comparisons(table, asked),
+        strata=strata,
+        alpha=alpha,
+        region=region,
     )

@@ -18,9 +18,8 @@ from ivbits.solvers.entropy import entropy_floor
 from ivbits.solvers.goal import Goal, Least
 from ivbits.solvers.problem import Evidence, Limits
 
-_CLEARANCE = (
-    2e-3  # A conclusion that holds only this close to the least limit the data allow is not worth stating.
-)
+# A conclusion that holds only this close to the least limit the data allow is not worth stating.
+_CLEARANCE = 2e-3
 
 
 @dataclass(frozen=True)

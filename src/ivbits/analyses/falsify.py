@@ -15,6 +15,7 @@ from ivbits.core.assumptions import Assumed, Assumptions
 from ivbits.core.numbers import bits_and_share
 from ivbits.core.table import Table
 from ivbits.solvers.bracket import Bracket, Effort, bracket
+from ivbits.solvers.closed_forms import fewest_states
 from ivbits.solvers.goal import Goal, Least
 from ivbits.solvers.model import Model
 from ivbits.solvers.problem import Limits
@@ -45,6 +46,10 @@ def fit(table: Table, limits: Limits, budget: Budget) -> Fit:
         need = f"it needs at least {bits_and_share(least.lower)} of hidden confounding"
         return Fit(least, None, f"{need}, and the limit allows {limits.most_bits:.4g}")
     evidence = as_given(table)
+    if counted and evidence.linked and limits.leak_bits == 0:
+        states = max(map(fewest_states, evidence.joint))
+        if states > limits.most_states:
+            return Fit(least, None, f"it needs a confounder with at least {states} states")
     if least.model is not None and least.model.meets(evidence, limits):
         return Fit(least, least.model, None)
     # Either the states are counted, or the limit falls inside the bracket: ask about this limit directly.

@@ -8,7 +8,7 @@ the region's radius:
 - "profile" tests one model. The tables that a model allows include a surface traced by varying its states, so
   only the directions across that surface count as degrees of freedom. They are those of the test that z and y
   are independent given x, which is what the model says when there is no confounding, and one more for an effect.
-  That case needs the largest radius, so one radius serves every limit. benchmarks/calibration.py checks this.
+  That case needs the largest radius, so one radius serves every limit. benchmarks/calibration checks this.
 """
 
 import math
@@ -18,13 +18,12 @@ from typing import Literal, Self, TypedDict, get_args
 
 import numpy as np
 
+from ivbits.analyses.departures import departures, hidden_by_chance, mean_excess
 from ivbits.analyses.design_effect import (
-    Response,
     cell_units,
     effective_counts,
     ratio,
     two_way,
-    two_way_units,
 )
 from ivbits.core.numbers import proportion
 from ivbits.core.table import Table
@@ -38,12 +37,8 @@ Purpose = Literal["test", "interval", "band"]
 SMALLEST_P = 1e-9
 _LARGEST_RADIUS = 1e12
 _SERIES_UP_TO = 20_000
-_EXACT_MEAN_BELOW = 1e9  # With more rows than this, rounding outweighs what the exact mean would add.
 _LEAST_FREEDOM = 1.25  # Enough for two independent inequalities that bind together at the largest unit.
 _LEAST_BAND_FREEDOM = 3  # The units of so few cells are too rough to be averaged.
-_ONE_SIDED_SAVING = (
-    0.4  # The even mixture of χ² laws with k - 1 and k degrees is just inside that with k - 0.4.
-)
 _STEPS = {"test": 0.2, "interval": 0.6}  # At 0.6, a count of zero is covered as by an exact interval.
 
 
@@ -75,9 +70,9 @@ class _Law:
     step: float = 0.0
 
     @classmethod
-    def of(cls, departures: Floats, clusters: float, more: int = 0) -> Self:
-        """Add up the `_departures` of some tables, and `more` directions at the largest unit."""
-        freedoms, means, shares = departures
+    def of(cls, moments: Floats, clusters: float, more: int = 0) -> Self:
+        """Add up the `departures` of some tables, and `more` directions at the largest unit."""
+        freedoms, means, shares = moments
         freedom, mean = float(freedoms @ shares), float(means @ shares)
         # The directions that bind under confounding may be the noisiest ones, whatever the mean unit.
         counted = max(max(freedom, min(float(freedoms.sum()), _LEAST_FREEDOM)) + more, 1)
@@ -163,21 +158,21 @@ class Sampling:
             return self._band_law(whole)
         table, interval = self.table, purpose == "interval"
         if table.outcome_sample is None:
-            parts = [_departures(table, counts, "outcome", unseen_level=interval)]
-            parts += [_hidden_by_chance(table, counts, parts[0])] if interval else []
+            parts = [departures(table, counts, "outcome", unseen_level=interval)]
+            parts += [hidden_by_chance(table, counts, parts[0])] if interval else []
             margin = counts.sum(axis=(0, 1))[self._cells.any(axis=(0, 1))]
             # An outcome that a group never has pins the states, and the limit on their weights binds by itself.
-            filled = counts.any(axis=0)
+            filled = np.asarray(counts.any(axis=0))
             more = interval or bool((filled.any(axis=2) & ~filled.all(axis=2)).any())
         else:
             # Varying the treatments fits the first sample, and moves no effect but that on the treated.
             margin, size = table.outcome_sample, table.outcome_sample.size - len(table.outcome_sample)
             parts, more = (
-                [np.array([[size], [size + _excess(margin).sum()], [1.0]])],
+                [np.array([[size], [size + mean_excess(margin).sum()], [1.0]])],
                 interval and self.uses_arm_shares,
             )
         if self.limits.monotone:
-            parts.append(_departures(table, counts, "treatment", one_sided=True))
+            parts.append(departures(table, counts, "treatment", one_sided=True))
         law = _Law.of(np.hstack(parts), clusters, more=int(more))
         # Counts move in whole steps, which matters most where they are small and the directions few.
         step = _STEPS[purpose] / math.sqrt(law.freedom * (margin.min() + 1) ** min(law.freedom, 3))
@@ -186,13 +181,13 @@ class Sampling:
     def _band_law(self, whole: int) -> _Law:
         table, (counts, clusters) = self.table, self._design
         if table.outcome_sample is not None:
-            excess = _excess(counts.sum(axis=3)).sum() + _excess(table.outcome_sample).sum()
+            excess = mean_excess(counts.sum(axis=3)).sum() + mean_excess(table.outcome_sample).sum()
             return _Law(whole, whole + excess, clusters)
         covered = (self._cells > 0) & (self._joint | counts.any(axis=(2, 3), keepdims=True))
         units = cell_units(table)
         share = np.minimum(ratio(units * counts, table.mass), 1)[counts > 0].mean()
         freedom = min(whole, max(share * covered.sum(), _LEAST_BAND_FREEDOM))
-        excess = _excess(ratio(table.mass, units))[covered].sum()
+        excess = mean_excess(ratio(table.mass, units))[covered].sum()
         return _Law(freedom, freedom * (1 + excess / whole), clusters)
 
     @property
@@ -261,61 +256,5 @@ def link_p_value(table: Table) -> float:
     uptake = two_way(counts, "treatment")
     expected = uptake.sum(axis=2, keepdims=True) * normalised(uptake.sum(axis=1, keepdims=True), 2)
     deviance = 2 * float(kl_div(uptake, expected).sum())
-    law = _Law.of(_departures(table, counts, "treatment"), clusters)
+    law = _Law.of(departures(table, counts, "treatment"), clusters)
     return min(law.tail(deviance) * table.cuts_tried, 1.0)
-
-
-def _departures(
-    table: Table, counts: Floats, response: Response, *, unseen_level: bool = False, one_sided: bool = False
-) -> Floats:
-    """Describe the deviance from independence in each `two_way` table.
-
-    Return, along the first axis, its degrees of freedom, its mean, and its unit as a share of the largest. Only
-    the rows and columns that hold someone count, and with `unseen_level` one empty column too.
-    """
-    mass, units = two_way(table.mass, response), two_way_units(table, response)
-    arms, levels = mass.any(axis=2).sum(axis=1), mass.any(axis=1).sum(axis=1)
-    rows = np.maximum(np.round(ratio(mass, units[:, None, None])), mass > 0)
-    mean, uneven = (
-        np.zeros(len(mass)),
-        (arms > 1) & (levels > 1) & (rows.sum(axis=(1, 2)) < _EXACT_MEAN_BELOW),
-    )
-    mean[uneven] = shuffled_deviance(rows[uneven])
-    freedom = np.maximum(arms - 1, 0) * np.maximum(np.minimum(levels + unseen_level, mass.shape[2]) - 1, 0)
-    # Where the confounder is at work the deviance can reach its degrees of freedom, however low the shuffled mean.
-    moments = np.stack([freedom, np.maximum(mean, freedom)])
-    if one_sided:
-        moments *= 1 - _ONE_SIDED_SAVING / np.maximum(freedom, 1)
-    return np.vstack([moments, np.minimum(units * counts.sum() / mass.sum(), 1)])
-
-
-def _hidden_by_chance(table: Table, counts: Floats, counted: Floats) -> Floats:
-    """Return the departures that an interval needs beyond those `counted`, where a treatment has just one outcome.
-
-    If U sets both the treatment and the outcome, the true effect is reached only where the arms' treatments
-    agree. A small stratum can by chance keep each treatment to one arm, and would then count for nothing.
-    """
-    extra = _departures(table, counts, "treatment")
-    single = (table.mass.any(axis=1).sum(axis=2) == 1).any(axis=1)
-    extra[:2] = np.maximum(extra[:2] - counted[:2].reshape(2, len(counts), -1).sum(axis=2), 0) * single
-    extra[1] = np.maximum(extra[0], extra[1])
-    return extra
-
-
-def shuffled_deviance(tables: Floats) -> Floats:
-    """Return the mean deviance from independence over all tables with the same margins. Axes (table, row, column)."""
-    from scipy.special import gammaln, kl_div, softmax
-
-    row, column, total = (tables.sum(axis=axes, keepdims=True)[..., None] for axes in (2, 1, (1, 2)))
-    expected = row * column / total
-    # Each cell is hypergeometric. Points a standard deviation apart sum a wide one to many digits.
-    stride = np.maximum(np.floor(np.sqrt(expected * (1 - row / total) * (1 - column / total))), 1)
-    cell = np.round(expected) + stride * np.arange(-14, 15)
-    corners = (cell, row - cell, column - cell, total - row - column + cell)
-    chances = softmax(-sum(gammaln(np.maximum(corner + 1, 0)) for corner in corners), axis=3)
-    return np.asarray(2 * (chances * kl_div(np.where(chances > 0, cell, 0), expected)).sum(axis=(1, 2, 3)))
-
-
-def _excess(counts: Floats) -> Floats:
-    """Estimate by how much each cell's mean deviance exceeds 1. On average it errs high, whatever the cell's mean."""
-    return np.asarray(np.minimum(0.17, 0.45 / np.maximum(counts, 1)))

@@ -49,9 +49,8 @@ def by_stratum(
         return ()
     shares = as_given(table).stratum_shares
     parts = {int(place): _stratum(table, int(place)) for place in np.flatnonzero(shares)}
-    apart = np.zeros(
-        len(shares)
-    )  # What each stratum needs of the population's share outside the heaviest state.
+    # What each stratum needs of the population's share outside the heaviest state.
+    apart = np.zeros(len(shares))
     for place, other in parts.items() if not empty and limits.heaviest > 0 else ():
         within = _within(limits, shares[place], 1.0)
         needs = bracket(

@@ -8,7 +8,7 @@ import click
 
 from ivbits.cli.commands import program
 from ivbits.cli.console import complain, in_option_names, prepare_streams
-from ivbits.errors import InputError, SolverError
+from ivbits.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         complain(in_option_names(str(error)))
         sys.exit(2)
-    except (SolverError, OSError) as error:
+    except OSError as error:
         complain(str(error))
         sys.exit(1)
     except click.Abort:

@@ -199,6 +199,6 @@ def _empty_cells(table: Table) -> list[str]:
         named += (
             [pair]
             if empty.all()
-            else [f"{pair} and {table.outcome.phrase(y)}" for y in np.flatnonzero(empty)]
+            else [f"{pair} and {table.outcome.phrase(y)}" for y in np.flatnonzero(empty).tolist()]
         )
     return named

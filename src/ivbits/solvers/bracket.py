@@ -70,13 +70,8 @@ class _Closing:
     def __init__(
         self, goal: Goal, evidence: Evidence, limits: Limits, effort: Effort, seeds: list[Model]
     ) -> None:
-        self._goal, self._evidence, self._limits, self._effort, self._seeds = (
-            goal,
-            evidence,
-            limits,
-            effort,
-            seeds,
-        )
+        self._goal, self._evidence, self._limits = goal, evidence, limits
+        self._effort, self._seeds = effort, seeds
         self._lower, self._upper = -math.inf, math.inf
         self._model: Model | None = None
         self._watched: tuple[float, ...] = ()

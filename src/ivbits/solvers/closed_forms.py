@@ -27,6 +27,12 @@ class Inequality(NamedTuple):
         return self.total > 1 + ROUNDING
 
 
+def fewest_states(joint: Floats) -> int:
+    """Return a floor under the number of states: each adds a table of rank one to P(z, x, y) at every x."""
+    # No table within a witness's tolerance of this one can have a lower rank.
+    return int(np.linalg.matrix_rank(joint.swapaxes(0, 1), tol=1e-7).max())
+
+
 def occupied_arms(joint: Floats) -> tuple[Indices, Floats, Floats]:
     """Return the positions of the arms that have mass, their P(z), and their P(x, y | z)."""
     mass = joint.sum(axis=(1, 2))

@@ -54,7 +54,7 @@ def glide(tangent: Tangent, start: Floats, work: Work, *, steps: int, tolerance:
         except RuntimeError:  # The system is singular, and this start has failed.
             break
         work.spend(6 + len(values) / 900 + factors.nnz / 3000)
-        onto, along = factors.solve(np.stack([missing, weighted @ gradient], axis=1)).T
+        onto, along = factors.solve(np.stack([missing, np.asarray(weighted @ gradient)], axis=1)).T
         # The stride is as long as it can be while the rows stay about as close as the schedule asks.
         allowed = 0.01 * 0.03 ** (step / max(steps, 1))
         stride = (

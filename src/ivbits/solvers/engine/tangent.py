@@ -52,6 +52,7 @@ class Tangent:
         priced = np.flatnonzero(cost)
         extra = (np.full(len(priced), rows), priced, cost[priced])
         row, column, value = (np.concatenate(pair) for pair in zip(self._entries, extra, strict=True))
+        column = column.astype(np.intp, copy=False)
         bent = term[column] >= 0
         through = term[column[bent]]
         self.curved = np.unique(row[bent & (row < rows)])

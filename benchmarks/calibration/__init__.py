@@ -1,0 +1,31 @@
+"""The level, power and width of the tests and intervals, by simulation."""
+
+from functools import partial
+
+from benchmarks.calibration.alternatives import alternatives
+from benchmarks.calibration.cases import BOUNDARIES, DESIGNS, LEVELS, MODELS, STRATA
+from benchmarks.calibration.checks import cuts, links, margins, powers
+from benchmarks.calibration.corners import corners
+from benchmarks.calibration.rates import rates
+
+
+def table_of(cases, quick):
+    return [
+        rates(case, max(case.samples // 20, 10) if quick else case.samples, extras=not quick)
+        for case in cases
+    ]
+
+
+PARTS = {
+    "levels": partial(table_of, LEVELS),
+    "boundaries": partial(table_of, BOUNDARIES),
+    "models": partial(table_of, MODELS),
+    "strata": partial(table_of, STRATA),
+    "designs": partial(table_of, DESIGNS),
+    **{part.__name__: part for part in (corners, links, cuts, margins, powers, alternatives)},
+}
+
+
+def run(quick: bool) -> list[dict]:
+    """Return the rows of every part."""
+    return [{"part": name, **row} for name, part in PARTS.items() for row in part(quick)]

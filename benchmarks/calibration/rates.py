@@ -1,0 +1,156 @@
+"""Counting the samples in which a test rejects the truth or an interval misses it.
+
+An interval holds the truth if some model with the true effect has a deviance within the radius. So each sample
+needs at most one search and not a whole `bounds`. A search that runs out of work counts as a miss.
+"""
+
+import math
+import zlib
+from functools import partial
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import kl_div
+
+import ivbits
+from ivbits.analyses.ends import ends
+from ivbits.analyses.sampling import Sampling
+from ivbits.core.estimand import Estimand
+from ivbits.solvers.bracket import Effort, bracket
+from ivbits.solvers.engine.work import Work
+from ivbits.solvers.goal import Goal, Least
+from ivbits.solvers.problem import normalised
+
+ALPHA = 0.05
+
+
+def true_deviance(truth, sampling, evidence):
+    """Return the deviance of the population's own table."""
+    counts, joint, limits = evidence.counts, truth.joint, sampling.limits
+    if not evidence.linked:
+        pairs = ((counts.sum(axis=3), joint.sum(axis=3)), (evidence.outcome_counts, joint.sum(axis=2)))
+    elif limits.exchangeable and not limits.leak_bits and not sampling.uses_arm_shares:
+        return deviance_of(counts, joint)
+    else:
+        pairs = ((counts.ravel(), joint.ravel()),)
+    return 2 * sum(kl_div(n, n.sum(-1, keepdims=True) * normalised(p, p.ndim - 1)).sum() for n, p in pairs)
+
+
+def deviance_of(counts, joint):
+    """Return the deviance of P(v) and P(x, y | v, z), which is the part that an exchangeable model must fit."""
+    rows = counts.sum(axis=(2, 3), keepdims=True)
+    strata = kl_div(rows.sum(axis=1).ravel(), rows.sum() * normalised(joint.sum(axis=(1, 2, 3)), 0))
+    return 2 * (kl_div(counts, rows * normalised(joint, 2, 3)).sum() + strata.sum())
+
+
+def fitted_deviance(counts, model, effect=None, enough=0.0):
+    """Fit a model with the true marginal of U, and with the risk difference `effect` if one is given, by EM.
+
+    This uses no part of the engine, and no engine can prove a larger deviance. With one state it is the least
+    deviance, or with an effect and strata a little more.
+    """
+    weight = model.strata[:, None] * model.confounder
+    marginal, uptake, response = weight.sum(axis=0), model.treatment + 0.01, model.outcome[:, :, 0] + 0.01
+    for _ in range(1 if len(marginal) == 1 else 60):
+        rows = counts[:, None] * normalised(
+            np.einsum("vu,vuzx,vuxy->vuzxy", weight + 1e-9, uptake, response), 1
+        )
+        uptake, pooled = normalised(rows.sum(axis=4), 3), rows.sum(axis=2)
+        tilt = partial(tilted, pooled, marginal)
+        weight, response = tilt(0.0)
+        if effect is not None:
+            weight, response = tilt(brentq(shortfall, -35, 35, (tilt, effect), xtol=1e-6))
+        deviance = deviance_of(counts, np.einsum("vu,vuzx,vuxy->vzxy", weight, uptake, response))
+        if deviance <= enough:
+            break
+    return deviance
+
+
+def tilted(pooled, marginal, pull):
+    """Maximise the likelihood of rows (v, u, x, y) plus a multiple of the effect; in P(v | u), to first order."""
+    pooled, price = pooled + 1e-7, 1e-7 * np.sinh(pull)
+    response, sizes = normalised(pooled, 3), pooled.sum(axis=(2, 3))
+    for x, slope in enumerate((-price * sizes, price * sizes)):
+        rows, events = pooled[:, :, x].sum(axis=2), pooled[:, :, x, 1]
+        away, both = np.where(slope > 0, rows - events, events), rows + abs(slope)
+        near = 2 * away / (both + np.sqrt(np.maximum(both**2 - 4 * abs(slope) * away, 0)))
+        risk = np.clip(np.where(slope > 0, 1 - near, near), 0, 1)
+        response[:, :, x] = normalised(np.delete(pooled[:, :, x], 1, axis=2), 2).take(
+            np.maximum(np.arange(pooled.shape[3]) - 1, 0), axis=2
+        ) * (1 - risk[..., None])
+        response[:, :, x, 1] = risk
+    effects = response[:, :, 1, 1] - response[:, :, 0, 1]
+    return marginal * normalised(sizes * np.exp(np.clip(price, -30, 30) * effects), 0), response
+
+
+def shortfall(pull, tilt, effect):
+    weight, response = tilt(pull)
+    return (weight * (response[:, :, 1, 1] - response[:, :, 0, 1])).sum() - effect * (1 - 1e-6)
+
+
+def sampling_of(truth, table, alpha=ALPHA, region="profile"):
+    limits = ivbits.Assumptions(**truth.assumed).limits(table)
+    return Sampling(table, limits, alpha, region, truth.estimand == "effect_on_treated")
+
+
+def misses(truth, sampling, purpose):
+    """Say whether the test rejects, the interval misses the true value, or the band misses the true table."""
+    return outside(truth, sampling, sampling.evidence(purpose), purpose)
+
+
+def outside(truth, sampling, evidence, purpose):
+    deviance = true_deviance(truth, sampling, evidence)
+    if deviance <= evidence.radius or purpose == "band":
+        return deviance > evidence.radius
+    if truth.model is not None and evidence.linked:
+        effect = truth.value if purpose == "interval" else None
+        return fitted_deviance(evidence.counts, truth.model, effect, evidence.radius) > evidence.radius
+    goals = [Goal(Least.DEVIANCE)]
+    if purpose == "interval":
+        top, bottom = Estimand.of(
+            ivbits.Table.from_probabilities(truth.joint), estimand=truth.estimand
+        ).fraction(0)
+        contrast, value = (top, truth.value) if bottom is None else (top.minus(truth.value, bottom), 0.0)
+        goals = [Goal(Least.DEVIANCE, contrast, value + 1e-9), Goal(Least.DEVIANCE, -contrast, 1e-9 - value)]
+    # With a gap this wide a search stops at its first point in the region, or at a proof that there is none.
+    effort = Effort(gap=2, first_gap=2, stages=len(sampling.limits.weights or "uu"))
+    for goal in goals:
+        work = Work(4000)
+        if bracket(goal, evidence, sampling.limits, work, effort).lower > 1 or work.spent:
+            return True
+    return False
+
+
+def leaking(joint):
+    """Return the table after the instrument has set the outcome in a fifth of the people."""
+    forced = np.eye(joint.shape[3])[np.arange(joint.shape[1]) % joint.shape[3]]
+    return 0.8 * joint + 0.2 * joint.sum(axis=3, keepdims=True) * forced[:, None]
+
+
+def width(truth, sampling, evidence):
+    asked = Estimand.of(sampling.table, estimand=truth.estimand)
+    effort = Effort(gap=3e-3, first_gap=1e-4, stages=2, witnesses=False)
+    pair = ends(asked, evidence, sampling.limits, partial(Work, 1200), effort).outer
+    return 0.0 if pair is None else pair[1] - pair[0]
+
+
+def rates(case, samples, *, extras=True):
+    """Return the rates of false rejection, of non-coverage and of a band's failure; then the power and the width."""
+    truth, random = case.truth(), np.random.default_rng(zlib.crc32(f"{case.name} {case.n}".encode()))
+    drawn = [sampling_of(truth, case.draw(truth.joint, case.n, random)) for _ in range(samples)]
+    row = {"case": case.name, "n": case.n, "samples": samples, "error": error(ALPHA, samples)}
+    for purpose in ("test", "interval", "band"):
+        row[purpose] = float(np.mean([misses(truth, sampling, purpose) for sampling in drawn]))
+    # With strata and a confounder, a fit by EM can stop short, which would overstate the power.
+    if extras and truth.joint.shape[1] > 1 and (len(truth.joint) == 1 or "marginal" not in truth.assumed):
+        faulty = (case.draw(leaking(truth.joint), case.n, random) for _ in range(max(samples // 10, 4)))
+        row["power"] = float(np.mean([misses(truth, sampling_of(truth, table), "test") for table in faulty]))
+    if extras and case.widths:
+        row["width"] = float(
+            np.median([width(truth, s, s.evidence("interval")) for s in drawn[: case.widths]])
+        )
+    return row
+
+
+def error(rate, samples):
+    return math.sqrt(rate * (1 - rate) / samples)
