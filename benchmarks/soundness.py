@@ -59,10 +59,10 @@ def verdicts(count):
 
 
 def run(quick: bool) -> list[dict]:
-    """Return the verdicts, then one row for each family. One model in ten gets the whole budget."""
+    """Return the verdicts, then one row for each family. One model in 25 gets the whole budget."""
     rows = [verdicts(30 if quick else 1000)]
     for family in FAMILIES:
         seeds = range(10 if quick else 500)
-        failures = sum(misses(family, seed, 1.0 if seed % 20 in (4, 9) else 0.2) for seed in seeds)
+        failures = sum(misses(family, seed, 1.0 if seed % 50 in (4, 9) else 0.05) for seed in seeds)
         rows.append({"check": f"effect within bounds: {family}", "models": len(seeds), "failures": failures})
     return rows

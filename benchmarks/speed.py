@@ -60,12 +60,16 @@ def against_sweep(count):
     return row("binary bracket", "NumPy sweep", ours, numpy_sweep_seconds(drawn[0].table.joint, 2, 200))
 
 
-def against_scip(levels, count):
+def against_scip(levels, count, cuts):
+    """Both times include building the program."""
     drawn = models(levels, count)
     ours, found = zip(*(timed(one_state_effect, m.table, m.confounding) for m in drawn), strict=True)
-    expected, theirs = zip(*(scip_effect(m.table.joint, m.confounding) for m in drawn), strict=True)
+    theirs, expected = zip(
+        *(timed(scip_effect, m.table.joint, m.confounding, cuts=cuts) for m in drawn), strict=True
+    )
     difference = np.abs(np.array(found) - expected).max()
-    return row(f"outer bounds, {levels} levels", "SCIP", ours, theirs, worst_difference=difference)
+    against = "SCIP, with the implied rows" if cuts else "SCIP"
+    return row(f"outer bounds, {levels} levels", against, ours, theirs, worst_difference=difference)
 
 
 def against_dit(levels, count):
@@ -131,7 +135,7 @@ def run(quick: bool) -> list[dict]:
     return [
         against_sweep(many),
         *(against_dit(levels, min(few, 3)) for levels in ((2,) if quick else (2, 3, 4))),
-        *(against_scip(levels, many) for levels in (2, 3)),
+        *(against_scip(levels, many, cuts) for levels in (2, 3) for cuts in (False, True)),
         curve(few),
         strata(min(few, 3)),
         *whole_process(few),

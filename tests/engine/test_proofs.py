@@ -46,7 +46,7 @@ def test_search_finds_the_largest_rectangle():
 @pytest.mark.parametrize(("levels", "seed"), [(2, 0), (2, 1), (2, 2), ((3, 2, 2), 3), ((2, 3, 2), 4)])
 def test_one_state_bounds_match_scip(levels, seed):
     model = simulate.valid(levels=levels, confounding=(0.1, 0.9), rng=seed)
-    expected, _ = scip_effect(model.table.joint, model.confounding, presolve=False)
+    expected = scip_effect(model.table.joint, model.confounding, presolve=False)
     assert one_state_effect(model.table, model.confounding) == pytest.approx(expected, abs=3e-4)
 
 

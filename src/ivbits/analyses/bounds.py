@@ -192,7 +192,7 @@ def bounds(
         least, reason, information = fitted.least.lower, fitted.reason, by_information(table, asked, limits)
         if reason is None:
             seeds = [] if fitted.model is None else [fitted.model]
-            effort = Effort(gap=spending.gap(2e-3))
+            effort = Effort(gap=spending.effect_gap(2e-3))
             found = ends(
                 asked, as_given(table), limits, lambda: spending.work(20_000, per_stratum=1500), effort, seeds
             )
@@ -207,7 +207,7 @@ def bounds(
 
         interval, evidence = None, sampling.evidence("interval")
         if evidence is not None:
-            effort = Effort(gap=spending.gap(3e-3), first_gap=1e-4, stages=2)
+            effort = Effort(gap=spending.effect_gap(3e-3), first_gap=1e-4, stages=2)
             interval = ends(
                 asked, evidence, limits, lambda: spending.work(1200, per_stratum=1500), effort
             ).outer

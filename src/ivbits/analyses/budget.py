@@ -11,6 +11,7 @@ from ivbits.solvers.engine.work import Work
 
 MAX_STRATUM_CELLS = 4096
 MAX_PROGRAM_CELLS = 10_000
+_RARE = 0.05  # Of people outside the commonest outcome.
 
 
 class Spending(TypedDict, total=False):
@@ -37,6 +38,7 @@ class Budget:
                 "in all. Group the levels of the outcome or the instrument with bins, or use fewer covariates."
             )
         self._strata, self._started = len(cells), 0
+        self._rarity = 1 - float(table.mass.sum(axis=(0, 1, 2)).max() / table.mass.sum())
         self._bar: Any = None
         if progress:
             from tqdm.auto import tqdm
@@ -60,6 +62,10 @@ class Budget:
     def gap(self, default: float) -> float:
         """Return the distance between proof and witness to aim for. A larger budget aims closer."""
         return max(default / max(self.factor, 1.0), 2e-5)
+
+    def effect_gap(self, default: float) -> float:
+        """Return the `gap` for an effect. It is finer for a rare outcome, whose effects are small."""
+        return self.gap(default * min(max(self._rarity / _RARE, 0.05), 1.0))
 
     def __enter__(self) -> Self:
         return self

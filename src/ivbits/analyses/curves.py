@@ -62,7 +62,9 @@ def sweep(
     No model fits the table as given below `floor` bits of confounding. `quick` keeps to one explicit state.
     """
     table, region = sampling.table, sampling.evidence("band")
-    effort = Effort(gap=budget.gap(0.01), first_gap=2e-4, stages=1 if quick else 2, witnesses=not quick)
+    effort = Effort(
+        gap=budget.effect_gap(0.01), first_gap=2e-4, stages=1 if quick else 2, witnesses=not quick
+    )
 
     def solve(evidence: Evidence, limits: Limits, seeds: Sequence[Model] = ()) -> Ends:
         return ends(estimand, evidence, limits, lambda: budget.work(200, per_stratum=600), effort, seeds)
