@@ -5,10 +5,26 @@ import numpy as np
 from ivbits.analyses.design_effect import Response, ratio, two_way, two_way_units
 from ivbits.core.table import Table
 from ivbits.solvers.arrays import Floats
+from ivbits.solvers.problem import normalised
 
 _EXACT_MEAN_BELOW = 1e9  # With more rows than this, rounding outweighs what the exact mean would add.
 # The even mixture of χ² laws with k - 1 and k degrees is just inside that with k - 0.4.
 _ONE_SIDED_SAVING = 0.4
+
+
+def independent(layers: Floats) -> Floats:
+    """Return the counts with the same margins under which the last two axes are independent."""
+    return np.asarray(
+        layers.sum(axis=-1, keepdims=True) * normalised(layers.sum(axis=-2, keepdims=True), layers.ndim - 1)
+    )
+
+
+def pearson(layers: Floats) -> tuple[float, int]:
+    """Return χ² and its degrees of freedom, for independence of the last two axes in every layer."""
+    expected = independent(layers)
+    rows, columns = (np.maximum(layers.any(axis=axis).sum(axis=-1) - 1, 0) for axis in (-1, -2))
+    filled = expected > 0
+    return float(((layers - expected)[filled] ** 2 / expected[filled]).sum()), int((rows * columns).sum())
 
 
 def departures(

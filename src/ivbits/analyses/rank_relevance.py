@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivbits.analyses.departures import independent, pearson
 from ivbits.analyses.design_effect import effective_counts
 from ivbits.analyses.sampling import chi2_tail
 from ivbits.data.candidates import Candidate
 from ivbits.solvers.arrays import Floats
 from ivbits.solvers.entropy import conditional_information, entropy_terms
-from ivbits.solvers.problem import normalised
 
 # Noise needs no confounding, so it wins whenever it passes this test. The level is strict for that reason.
 RELEVANCE_ALPHA = 0.001
@@ -49,21 +49,6 @@ def relevance(candidate: Candidate, level: float, random: np.random.Generator) -
         # Effective counts are not rows that could be shuffled, so both approximations must agree.
         p_value = max(p_value, shuffled) if table.weights or table.clusters else shuffled
     return Relevance(information, min(p_value * table.cuts_tried, 1.0))
-
-
-def independent(layers: Floats) -> Floats:
-    """Return the counts with the same margins under which the last two axes are independent."""
-    return np.asarray(
-        layers.sum(axis=-1, keepdims=True) * normalised(layers.sum(axis=-2, keepdims=True), layers.ndim - 1)
-    )
-
-
-def pearson(layers: Floats) -> tuple[float, int]:
-    """Return χ² and its degrees of freedom, for independence of the last two axes in every layer."""
-    expected = independent(layers)
-    rows, columns = (np.maximum(layers.any(axis=axis).sum(axis=-1) - 1, 0) for axis in (-1, -2))
-    filled = expected > 0
-    return float(((layers - expected)[filled] ** 2 / expected[filled]).sum()), int((rows * columns).sum())
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ivbits.analyses.budget import Budget
 from ivbits.analyses.common_entropy import confidence_floor, least_entropy
+from ivbits.analyses.departures import independent, pearson
 from ivbits.analyses.design_effect import effective_counts
-from ivbits.analyses.rank_relevance import independent, pearson
 from ivbits.analyses.sampling import Sampling, chi2_tail
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.table import Table

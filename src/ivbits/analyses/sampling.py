@@ -18,7 +18,7 @@ from typing import Literal, Self, TypedDict, get_args
 
 import numpy as np
 
-from ivbits.analyses.departures import departures, hidden_by_chance, mean_excess
+from ivbits.analyses.departures import departures, hidden_by_chance, independent, mean_excess
 from ivbits.analyses.design_effect import (
     cell_units,
     effective_counts,
@@ -29,7 +29,7 @@ from ivbits.core.numbers import proportion
 from ivbits.core.table import Table
 from ivbits.errors import InputError
 from ivbits.solvers.arrays import Floats
-from ivbits.solvers.problem import Evidence, Limits, normalised
+from ivbits.solvers.problem import Evidence, Limits
 
 Region = Literal["profile", "chi2", "finite"]
 Purpose = Literal["test", "interval", "band"]
@@ -254,7 +254,6 @@ def link_p_value(table: Table) -> float:
 
     counts, clusters = effective_counts(table)
     uptake = two_way(counts, "treatment")
-    expected = uptake.sum(axis=2, keepdims=True) * normalised(uptake.sum(axis=1, keepdims=True), 2)
-    deviance = 2 * float(kl_div(uptake, expected).sum())
+    deviance = 2 * float(kl_div(uptake, independent(uptake)).sum())
     law = _Law.of(departures(table, counts, "treatment"), clusters)
     return min(law.tail(deviance) * table.cuts_tried, 1.0)

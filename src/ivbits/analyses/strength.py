@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ivbits.analyses.departures import pearson
 from ivbits.analyses.design_effect import effective_counts
 from ivbits.analyses.result import Result
 from ivbits.analyses.sampling import link_p_value
@@ -80,9 +81,6 @@ def strength(table: Table, *, alpha: float = 0.05) -> Strength:
         return Strength(
             table, information, shift, None, float(information <= 1e-12), information > 1e-12, alpha
         )
-    expected = uptake.sum(axis=2, keepdims=True) * normalised(uptake.sum(axis=1, keepdims=True), 2)
-    pearson = float(((uptake - expected)[expected > 0] ** 2 / expected[expected > 0]).sum())
-    arms, levels = (np.maximum(uptake.any(axis=axis).sum(axis=1) - 1, 0) for axis in (2, 1))
-    freedom = max(int(arms @ levels), 1)
+    statistic, freedom = pearson(uptake)
     p_value = link_p_value(table)
-    return Strength(table, information, shift, pearson / freedom, p_value, p_value <= alpha, alpha)
+    return Strength(table, information, shift, statistic / max(freedom, 1), p_value, p_value <= alpha, alpha)
