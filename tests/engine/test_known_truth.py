@@ -65,7 +65,7 @@ def test_common_entropy_of_two_copies_is_their_entropy(size):
 
 
 def test_the_floor_passes_one_bit():
-    """Y is Z plus U, modulo 4, under one treatment and U under the other, which U picks; so the table shows U."""
+    """X is Z plus U, modulo 4, and Y is U. So the table shows U, which has two bits."""
     joint = np.zeros((4, 4, 4))
     for z, u in np.ndindex(4, 4):
         joint[z, (z + u) % 4, u] = 1 / 16

@@ -64,7 +64,8 @@ def ranking(ranking: Ranking, ax: Axes | None = None) -> Axes:
         ax.plot(min(one.estimate, high), row, marker, color=INK, mfc=face, ms=8, clip_on=False, zorder=4)
         note = "best" if one.name == ranking.best else one.reason
         if note:
-            ax.text(0.01 * high, row - 0.22, note, fontsize=9, color=ACCENT if one.eligible else GREY)
+            colour = ACCENT if one.eligible else GREY
+            ax.annotate(note, (0, row), (2, 8), textcoords="offset points", fontsize=9, color=colour)
     limits = "Proven bracket" if ranking.n is None else f"{level(ranking.alpha)} limits, for all together"
     ax.plot([], [], color=FILL, lw=7, solid_capstyle="butt", label=limits)
     ax.plot([], [], "o", color=INK, label="Estimate")
