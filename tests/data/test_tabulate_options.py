@@ -190,3 +190,11 @@ def test_the_preview_decides_nothing_that_the_rest_would_not(survey, monkeypatch
     expected = tabulate(survey, **roles).to_dict()
     monkeypatch.setattr(passes, "PREVIEW_ROWS", 3)
     assert tabulate(survey, **roles).to_dict() == expected
+
+
+def test_a_table_of_counts_read_as_rows_is_pointed_out():
+    cells = pd.DataFrame(np.ndindex(2, 2, 2), columns=list("zxy")).assign(n=range(10, 18))
+    roles = {"instrument": "z", "treatment": "x", "outcome": "y"}
+    assert "name its count column" in " ".join(tabulate(cells, **roles).notes)
+    assert not tabulate(cells, **roles, count="n").notes
+    assert not tabulate(pd.concat([cells, cells]), **roles).notes

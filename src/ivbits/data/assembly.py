@@ -37,8 +37,15 @@ def assemble(
     if "weight" in special:
         totals, squares = (_sums(tally, cell, math.prod(shape), power).reshape(shape) for power in (1, 2))
         weights = Weights(special["weight"].name, totals, squares)
+    cells = _sums(tally, cell, math.prod(shape), 0).reshape(shape)
+    notes = [*tally.source.notes, *(note for axis in axes.values() for note in axis.notes)]
+    if not special.keys() & {"count", "weight"} and cells.max() == 1 and cells.sum() > max(cells.size / 2, 4):
+        notes.append(
+            "Each row was counted as one person, but no two are alike, as in a table of counts. "
+            "If it is one, name its count column."
+        )
     return Table(
-        _sums(tally, cell, math.prod(shape), 0).reshape(shape),
+        cells,
         final["instrument"].variable,
         final["treatment"].variable,
         final["outcome"].variable,
@@ -47,7 +54,7 @@ def assemble(
         clusters=_clusters(tally, special["cluster"], cell) if "cluster" in special else None,
         left_out=dict(left_out),
         cuts_tried=math.prod(axis.cuts_tried for axis in axes.values()),
-        notes=(*tally.source.notes, *(note for axis in axes.values() for note in axis.notes)),
+        notes=tuple(notes),
         source=tally.source.name,
     )
 
