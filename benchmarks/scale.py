@@ -42,7 +42,10 @@ import json, resource, sys, time
 task, start = json.loads(sys.argv[1]), time.perf_counter()
 {}
 seconds = time.perf_counter() - start
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+if sys.platform == "linux":  # There getrusage reports the parent's peak, if that was higher.
+    peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+else:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print("\\n" + json.dumps(dict(seconds=seconds, megabytes=peak / 1e6, counts=counts)))
 """
 

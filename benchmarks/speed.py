@@ -73,16 +73,24 @@ def against_scip(levels, count, cuts):
 
 
 def against_dit(levels, count):
+    """Most of the default budget goes on the proof, which dit does not give, so a tenth of it is timed too."""
     import dit
     from dit.multivariate import exact_common_information
 
     joints = np.random.default_rng(levels).dirichlet(np.ones(levels**2), count).reshape(-1, levels, levels)
-    ours, found = zip(*(timed(ivbits.common_entropy, joint) for joint in joints), strict=True)
     theirs, values = zip(
         *(timed(exact_common_information, dit.Distribution.from_ndarray(j)) for j in joints), strict=True
     )
-    excess = max(result.upper - value for result, value in zip(found, values, strict=True))
-    return row(f"common entropy, {levels}×{levels}", "dit", ours, theirs, worst_difference=excess)
+    for budget in (1, 0.1) if levels == 4 else (1,):
+        ours, found = zip(*(timed(ivbits.common_entropy, j, budget=budget) for j in joints), strict=True)
+        yield row(
+            f"common entropy, {levels}×{levels}, budget {budget}",
+            "dit",
+            ours,
+            theirs,
+            worst_difference=max(one.upper - value for one, value in zip(found, values, strict=True)),
+            theirs_below_proof=max(one.lower - value for one, value in zip(found, values, strict=True)),
+        )
 
 
 def curve(count):
@@ -134,7 +142,7 @@ def run(quick: bool) -> list[dict]:
     ivbits.bounds(ivbits.example("lipid"), 0.5)  # Loads the solvers.
     return [
         against_sweep(many),
-        *(against_dit(levels, min(few, 3)) for levels in ((2,) if quick else (2, 3, 4))),
+        *(one for levels in ((2,) if quick else (2, 3, 4)) for one in against_dit(levels, min(few, 3))),
         *(against_scip(levels, many, cuts) for levels in (2, 3) for cuts in (False, True)),
         curve(few),
         strata(min(few, 3)),

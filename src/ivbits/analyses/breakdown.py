@@ -20,6 +20,7 @@ from ivbits.solvers.problem import Evidence, Limits
 
 # A conclusion that holds only this close to the least limit the data allow is not worth stating.
 _CLEARANCE = 2e-3
+_SMALL_LEAK = 0.2  # Bits. Past this, and in a region, more explicit states cost much and add nearly nothing.
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def breakdown(
     bits = floors[side]
     if min(floors) == math.inf:
         return None
-    if bits < math.inf and len(evidence.joint) == 1:
+    small_leak = evidence.counts is None and bits < _SMALL_LEAK
+    if bits < math.inf and len(evidence.joint) == 1 and (least is Least.ENTROPY or small_leak):
         effort = Effort(gap=budget.gap(2e-3), first_gap=1e-4, stages=3 if evidence.counts is None else 2)
         bits = max(bits, least_limit(least, evidence, limits, work, effort, goals[side]).lower)
     return (
