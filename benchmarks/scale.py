@@ -1,20 +1,21 @@
 """Time `tabulate` on large files against a bare DuckDB GROUP BY, and measure its peak memory.
 
 The full run writes about 1.5 GB to the temporary folder.
-Each measurement is a fresh process, timed after its imports; the best of three counts.
+Each measurement is a fresh process, timed after its imports; the median of five counts.
 """
 
 import json
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import duckdb
 
 from ivbits.data.database import quoted
 
-REPEATS = 3
+REPEATS = 5
 ROWS = """
     SELECT (hash(4 * range + 1) % 8)::INTEGER AS z, (hash(4 * range + 2) % 2)::INTEGER AS x,
            (hash(4 * range + 3) % 2)::INTEGER AS y, hash(4 * range + 4) % 100000 / 100 AS wage
@@ -63,7 +64,7 @@ def compare(path, outcome):
     bare, ours = zip(*((measure(BARE, query), measure(OURS, task)) for _ in range(REPEATS)), strict=True)
     if ours[0]["counts"] != bare[0]["counts"]:
         raise AssertionError(f"tabulate and DuckDB disagree on {path.name}")
-    seconds, bare_seconds = (min(one["seconds"] for one in runs) for runs in (ours, bare))
+    seconds, bare_seconds = (median(one["seconds"] for one in runs) for runs in (ours, bare))
     return {
         "seconds": round(seconds, 2),
         "bare_seconds": round(bare_seconds, 2),
