@@ -78,7 +78,8 @@ def breakdown(
     if min(floors) == math.inf:
         return None
     small_leak = evidence.counts is None and bits < _SMALL_LEAK
-    if bits < math.inf and len(evidence.joint) == 1 and (least is Least.ENTROPY or small_leak):
+    deeper = len(evidence.joint) == 1 and (least is Least.ENTROPY or small_leak)
+    if bits < math.inf and deeper and not work.spent:
         effort = Effort(gap=budget.gap(2e-3), first_gap=1e-4, stages=3 if evidence.counts is None else 2)
         bits = max(bits, least_limit(least, evidence, limits, work, effort, goals[side]).lower)
     return (

@@ -28,6 +28,7 @@ from ivbits.solvers.problem import Limits
 
 _MOST_POINTS = 10_000
 _ROWS_SHOWN = 6
+_LEAKY_WITNESS_CELLS = 1000  # In larger tables the search for one takes gigabytes, and fails.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -306,7 +307,7 @@ def _least_leakage(
     table, evidence = leaky.table, leaky.evidence("test")
     if limits.leak_bits == 0 and limits.most_states == math.inf and least.upper <= min(limits.bits, 1e6):
         return (0.0, 0.0), None if evidence is None else 0.0
-    effort = Effort(gap=budget.gap(2e-3), stages=2)
+    effort = Effort(gap=budget.gap(2e-3), stages=2, witnesses=table.cells[0].size <= _LEAKY_WITNESS_CELLS)
     found = least_limit(Least.TOUCHED, as_given(table), limits, budget.work(2000, per_stratum=1500), effort)
     # Corollary 4.3: the confounder and the mediator together separate the instrument from the outcome.
     plain = least_entropy(table, Limits(exchangeable=False), budget).lower

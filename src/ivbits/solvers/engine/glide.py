@@ -51,7 +51,7 @@ def glide(tangent: Tangent, start: Floats, work: Work, *, steps: int, tolerance:
                 diag_pivot_thresh=0.0,
                 options={"SymmetricMode": True},
             )
-        except RuntimeError:  # The system is singular, and this start has failed.
+        except (RuntimeError, MemoryError):  # The system is singular or too large, and this start has failed.
             break
         work.spend(6 + len(values) / 900 + factors.nnz / 3000)
         onto, along = factors.solve(np.stack([missing, np.asarray(weighted @ gradient)], axis=1)).T
