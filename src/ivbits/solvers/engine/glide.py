@@ -13,6 +13,7 @@ from ivbits.solvers.engine.work import Work
 
 _REPAIRS = 25
 _NEAREST = 1e-14
+_FAR = 0.5  # A start that stays this far from feasible is not worth running over the budget for.
 
 
 def glide(tangent: Tangent, start: Floats, work: Work, *, steps: int, tolerance: float) -> Found:
@@ -30,7 +31,8 @@ def glide(tangent: Tangent, start: Floats, work: Work, *, steps: int, tolerance:
     for step in range(steps + _REPAIRS):
         gliding = step < steps and not work.spent
         repairs += not gliding
-        if not gliding and (here.breach <= tolerance or repairs > _REPAIRS):
+        hopeless = work.spent and repairs > 3 and here.breach > _FAR
+        if not gliding and (here.breach <= tolerance or repairs > _REPAIRS or hopeless):
             break
         values, gradient, heft = tangent.derivatives(here.point, 1e-12)
         free = here.point[tangent.free]
