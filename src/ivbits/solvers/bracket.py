@@ -25,6 +25,7 @@ from ivbits.solvers.vertices import heaviest_state
 from ivbits.solvers.witnesses import refine
 
 _HUGE = 200  # Cells.
+_MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
 _FEW_STRATA = 3  # Up to this many are also searched together.
 
 
@@ -195,6 +196,8 @@ class _Closing:
         """Work on the exact polytope, where that applies. Return whether it gave a proof or a witness."""
         evidence, goal, limits = self._evidence, self._goal, self._limits
         if not self._plain or limits.monotone or len(evidence.joint) > 1 or not evidence.seen.all():
+            return False
+        if evidence.joint.size > _MOST_CELLS_FOR_COLUMNS:
             return False
         table, scores = evidence.cells(True)[0], np.zeros(evidence.joint.shape[2:])
         priced = goal.least is Least.CONTRAST and goal.contrast is not None and goal.contrast.among is None
