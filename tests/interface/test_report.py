@@ -5,6 +5,8 @@ from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from manual import run_command
 
@@ -48,6 +50,22 @@ def test_the_results_and_the_methods_are_ready_for_a_paper(report, awkward):
     assert f"Risk difference, under the stated limit &  & {span(awkward.bounds.interval)} \\\\" in text
     assert r"95\% interval" in text and "Two-stage least squares" in text
     assert text.count("Anderson") == 2 and "Kitagawa" not in text
+
+
+@pytest.mark.parametrize(("link", "doubt"), [(0, ""), (1, ", but a placebo fails")])
+def test_a_verdict_does_not_hide_a_failed_placebo(link, doubt, tmp_path):
+    luck, taste, noise, earlier = np.random.default_rng(0).normal(size=(4, 400))
+    z = luck > 0
+    x = (z + taste).round().clip(0, 2)
+    rows = pd.DataFrame({"z": z, "x": x, "y": x + noise, "before": earlier + link * z})
+    study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", placebos="before", repeats=1)
+    analysis = ivbits.analyze(study)
+    analysis.to_html(tmp_path / "report.html")
+    page = text_of(tmp_path / "report.html")
+    assert f"Verdict: not falsified (p = 1){doubt}\n" in str(analysis)
+    assert f"Verdict: not falsified (p = 1){doubt}." in page and "Placebo test, before" in page
+    for text in (page, str(analysis), str(analysis.falsification)):
+        assert "leaves out the placebos" in text and "do not contradict" not in text
 
 
 def test_labels_stay_text(report):

@@ -85,6 +85,11 @@ def verdict_of_study(test: Falsification) -> str:
         return (
             f"The data contradict the assumptions, so at least one is wrong. {least_multiple(test)}".strip()
         )
+    if isinstance(test.table, Description) and test.table.placebos:
+        return (
+            "This test, which leaves out the placebos, finds nothing against the assumptions. "
+            "That does not show that they are true."
+        )
     return "The data do not contradict the assumptions. That does not show that they are true."
 
 

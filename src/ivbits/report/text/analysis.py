@@ -113,10 +113,12 @@ def _verdict(analysis: Analysis) -> Section:
     test, effect, balance = analysis.falsification, analysis.complier, analysis.balance
     checks = [complier.placebos(balance) if balance else "", complier.disagreement(effect) if effect else ""]
     details = [complier.agreement(effect) if effect else ""]
+    failed = len(balance.failed_placebos) if balance else 0
+    doubt = (", but a placebo fails" if failed == 1 else f", but {failed} placebos fail") * (failed > 0)
     if test is None:
         return Section(
             "Verdict",
-            "not tested",
+            f"not tested{doubt}",
             ["With a continuous variable, only no_defiers gives a test here.", *checks],
             details,
         )
@@ -127,7 +129,7 @@ def _verdict(analysis: Analysis) -> Section:
     ]
     return Section(
         "Verdict",
-        f"{'falsified' if test.falsified else 'not falsified'}{p_value}",
+        f"falsified{p_value}" if test.falsified else f"not falsified{p_value}{doubt}",
         [meaning(test), *checks],
         details,
     )

@@ -181,4 +181,6 @@ def results_table(analysis: Analysis) -> list[list[str]]:
                 "",
             ]
         )
+    if analysis.balance is not None:
+        rows += [[f"Placebo test, {one.name}", p_text(one.p_value), ""] for one in analysis.balance.placebos]
     return rows + [["People", f"{table.n or 0:,}", ""]] * (not table.exact)
