@@ -7,11 +7,11 @@ from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
 
+from ivbits.core.cells import checked_array
 from ivbits.core.information import entropy, share_apart
 from ivbits.core.numbers import bits, proportion, real_number
 from ivbits.core.public import public
 from ivbits.core.seeds import whole_number
-from ivbits.core.table import checked_array
 from ivbits.core.variable import Level
 from ivbits.errors import InputError, Parameter
 

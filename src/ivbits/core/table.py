@@ -9,38 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ivbits.core.arrays import Floats, Indices, Mask, Pair
+from ivbits.core.cells import Labels, checked_counts, checked_joint, labelled_axes, two_sample_cells
+from ivbits.core.cells import checked_array as checked_array
 from ivbits.core.numbers import rate_range
 from ivbits.core.public import public
 from ivbits.core.sizes import check_cells, check_levels
 from ivbits.core.variable import Level, Variable, numbered
+from ivbits.core.weights import BY_RATE, outcome_factors
+from ivbits.core.weights import Clusters as Clusters
+from ivbits.core.weights import Weights as Weights
 from ivbits.errors import InputError, Parameter
-
-Labels = Mapping[str, Sequence[Level]]
-BY_RATE = "the outcome's rate"  # The name of the weights that undo sampling on the outcome.
-
-
-@public
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """Survey weights, summed in each cell. Axes (stratum, z, x, y)."""
-
-    name: str
-    totals: Floats
-    squares: Floats
-
-
-@public
-@dataclass(frozen=True, eq=False)
-class Clusters:
-    """The (weighted) number of rows in each pair of cluster and cell that occurs.
-
-    `cluster` numbers the clusters from 0, and `cell` indexes the flattened (stratum, z, x, y) array.
-    """
-
-    name: str
-    cluster: Indices
-    cell: Indices
-    totals: Floats
 
 
 @public
@@ -125,13 +103,7 @@ class Table:
     @classmethod
     def from_probabilities(cls, joint: ArrayLike, *, labels: Labels | None = None) -> Self:
         """Make a table with no sampling error from the joint distribution P(z, x, y)."""
-        cells = checked_array(joint, "Probabilities")
-        if abs(cells.sum() - 1) > 1e-6:
-            raise InputError(
-                f"Probabilities must sum to 1 over the whole table, but these sum to {cells.sum():.8g}. "
-                "Multiply P(x, y | z) by P(z), or use Table.from_counts for counts."
-            )
-        return cls._from_array(cells / cells.sum(), labels, exact=True)
+        return cls._from_array(checked_joint(joint), labels, exact=True)
 
     @classmethod
     def from_two_samples(
@@ -141,42 +113,12 @@ class Table:
 
         With `exact=True` the arrays are instead the known P(x | z) and P(y | z).
         """
-        first, second = (
-            checked_array(array, "Probabilities") if exact else checked_counts(array)
-            for array in (treatment, outcome)
-        )
-        if first.ndim != 2 or second.ndim != 2 or len(first) != len(second):
-            raise InputError(
-                "Two samples have axes (z, x) and (z, y), with the same levels of z, "
-                f"but the shapes are {first.shape} and {second.shape}."
-            )
-        totals = np.stack([first.sum(axis=1), second.sum(axis=1)])
-        if not totals.all():
-            raise InputError("Each of the two samples needs people at every level of the instrument.")
-        if exact and np.abs(totals - 1).max() > 1e-6:
-            raise InputError(
-                f"Each row of P(x | z) and P(y | z) must sum to 1, but the sums are {totals.tolist()}."
-            )
-        # Only the margins of these cells mean anything, and only they are ever used.
-        cells = first[:, :, None] * (second / totals[1, :, None])[:, None]
-        table = cls._from_array(cells / cells.sum() if exact else cells, labels, exact=exact)
-        return replace(table, outcome_sample=second)
+        cells, second = two_sample_cells(treatment, outcome, exact=exact)
+        return replace(cls._from_array(cells, labels, exact=exact), outcome_sample=second)
 
     @classmethod
     def _from_array(cls, cells: Floats, labels: Labels | None, *, exact: bool) -> Self:
-        if cells.ndim not in (3, 4) or cells.size == 0:
-            raise InputError(
-                f"A table has axes (z, x, y) or (stratum, z, x, y), but the shape is {cells.shape}."
-            )
-        if labels is None:
-            names = ("stratum", "z", "x", "y")[-cells.ndim :]
-            axes = [numbered(name, size) for name, size in zip(names, cells.shape, strict=True)]
-        elif len(labels) == cells.ndim:
-            axes = [
-                Variable(name, tuple(np.asarray(levels, object).tolist())) for name, levels in labels.items()
-            ]
-        else:
-            raise InputError(f"labels names {len(labels)} axes, but the table has {cells.ndim}.")
+        axes = labelled_axes(cells, labels)
         strata = axes[0] if cells.ndim == 4 else None
         return cls(cells.reshape(-1, *cells.shape[-3:]), axes[-3], axes[-2], axes[-1], strata, exact)
 
@@ -222,21 +164,14 @@ class Table:
 
     def stratum(self, place: int) -> Self:
         """Return the table of one stratum."""
-        one, weights, clusters = slice(place, place + 1), self.weights, self.clusters
-        if weights is not None:
-            weights = Weights(weights.name, weights.totals[one], weights.squares[one])
-        if clusters is not None:
-            stratum, cell = np.divmod(clusters.cell, self.cells[0].size)
-            inside = stratum == place
-            _, renumbered = np.unique(clusters.cluster[inside], return_inverse=True)
-            clusters = Clusters(clusters.name, renumbered, cell[inside], clusters.totals[inside])
+        one = slice(place, place + 1)
         # A stratum has no fixed number of cases, so only the weights remain of a sample drawn on the outcome.
         return replace(
             self,
             cells=self.cells[one],
             strata=None,
-            weights=weights,
-            clusters=clusters,
+            weights=self.weights and self.weights.mapped(lambda sums: sums[one]),
+            clusters=self.clusters and self.clusters.within(place, self.cells[0].size),
             with_lost=self.with_lost and self.with_lost.stratum(place),
             outcome_rate=None,
             as_drawn=None,
@@ -263,13 +198,7 @@ class Table:
         def added(cells: Floats) -> Floats:
             return np.bincount(place, cells.ravel(), size).astype(float).reshape(shape)
 
-        weights, clusters, empty = self.weights, self.clusters, self.empty_by_design
-        if weights is not None:
-            weights = Weights(weights.name, added(weights.totals), added(weights.squares))
-        if clusters is not None:
-            pairs, pair = np.unique(clusters.cluster * size + place[clusters.cell], return_inverse=True)
-            totals = np.bincount(pair, clusters.totals).astype(float)
-            clusters = Clusters(clusters.name, pairs // size, pairs % size, totals)
+        empty = self.empty_by_design
         unreached = added(np.ones(self.cells.shape) * (1 if empty is None else ~empty))[0] == 0
         return replace(
             self,
@@ -277,8 +206,8 @@ class Table:
             instrument=instrument,
             treatment=treatment,
             outcome=outcome,
-            weights=weights,
-            clusters=clusters,
+            weights=self.weights and self.weights.mapped(added),
+            clusters=self.clusters and self.clusters.regrouped(place, size),
             empty_by_design=unreached if unreached.any() else None,
         )
 
@@ -405,38 +334,3 @@ class Table:
         ]
         size = "probabilities" if self.exact else f"{self.n:,} rows"
         return f"<Table of {size}: {' × '.join(f'{axis.name} ({axis.listing(4)})' for axis in axes)}>"
-
-
-def outcome_factors(masses: Floats, outcome: Variable, event: int, rate: float) -> Floats:
-    """Return the factor for each of two outcomes that gives the event this share of the same total."""
-    if not masses.all():
-        absent = outcome.phrase(int(masses.argmin()))
-        raise InputError(
-            Parameter("outcome_rate"), f" needs people with each outcome, but no one has {absent}."
-        )
-    return np.asarray(np.where(np.arange(2) == event, rate, 1 - rate) * masses.sum() / masses)
-
-
-def checked_array(values: ArrayLike, what: str) -> Floats:
-    """Copy `values` to an array, refusing anything but finite numbers that are not negative."""
-    try:
-        array = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be a rectangular array of numbers: {error}") from None
-    for bad, rule in ((~np.isfinite(array), "be finite"), (array < 0, "not be negative")):
-        if bad.any():
-            where = tuple(np.argwhere(bad)[0].tolist())
-            raise InputError(f"{what} must {rule}, but the entry at {where} is {array[where]}.")
-    return array
-
-
-def checked_counts(values: ArrayLike) -> Floats:
-    """Like `checked_array`, and refuse fractions."""
-    counts = checked_array(values, "Counts")
-    fractional = counts != np.round(counts)
-    if fractional.any():
-        raise InputError(
-            f"Counts must be whole numbers, but one is {counts[fractional][0]}. Use Table.from_probabilities "
-            "for a distribution, or tabulate with a weight for survey weights."
-        )
-    return counts

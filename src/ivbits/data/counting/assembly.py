@@ -8,8 +8,9 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.sizes import check_cells, check_levels
-from ivbits.core.table import Clusters, Table, Weights
+from ivbits.core.table import Table
 from ivbits.core.variable import Variable
+from ivbits.core.weights import Clusters, Weights
 from ivbits.data.counting.axes import Axis, combined, merged
 from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import Column

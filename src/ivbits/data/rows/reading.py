@@ -11,8 +11,8 @@ import numpy as np
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.description import Description
 from ivbits.core.sizes import check_cells, check_levels
-from ivbits.core.table import BY_RATE, outcome_factors
 from ivbits.core.variable import Variable
+from ivbits.core.weights import BY_RATE, outcome_factors
 from ivbits.data.counting.assembly import check_instrument, check_two_levels
 from ivbits.data.counting.axes import Axis, axes_of, combined, merged
 from ivbits.data.counting.lost import widened
