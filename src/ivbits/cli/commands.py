@@ -18,6 +18,10 @@ Action = Callable[["Run"], None]
 _TRIAL = "trial.csv -z assigned -x took -y improved"
 _DATA = (options.TABLE, options.READING)
 _DATA_OR_STUDY = (*_DATA, options.ADJUSTING)
+_CURVE_PLOTS = (
+    plot("--plot", "the bounds against the limit on confounding"),
+    plot("--contour", "the bounds over the influence on the treatment and on the outcome"),
+)
 _MAP_VALUES = {"confounding_values": 11, "leakage_values": 6}
 
 
@@ -80,8 +84,7 @@ def _command(
     options.PRECISION,
     output=[
         options.REPORT,
-        plot("--plot", "the bounds against the limit on confounding"),
-        plot("--contour", "the bounds over the influence on the treatment and on the outcome"),
+        *_CURVE_PLOTS,
         plot("--ladder", "the bounds from no assumptions to yours"),
     ],
     examples=[
@@ -173,8 +176,7 @@ def bounds(run: "Run") -> None:
     ),
     options.PRECISION,
     output=[
-        plot("--plot", "the bounds against the limit on confounding"),
-        plot("--contour", "the bounds over the influence on the treatment and on the outcome"),
+        *_CURVE_PLOTS,
         plot("--leakage-plot", "the bounds against the limit on leakage"),
         plot("--map", "the map of both limits, which implies --grid,"),
     ],

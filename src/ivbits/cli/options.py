@@ -92,6 +92,10 @@ def _column(names: str, about: str, **settings: Any) -> click.Option:
     return option(names, "COLUMN", about, **settings)
 
 
+def _columns(names: str, about: str, **settings: Any) -> click.Option:
+    return option(names, "A,B,...", about, _joined, multiple=True, **settings)
+
+
 FILE = click.Argument(["file"], required=False)
 TREATMENT = _column("-x --treatment", "The treatment. Repeat it to merge columns.", multiple=True)
 OUTCOME = _column("-y --outcome", "The outcome. Repeat it to merge columns.", multiple=True)
@@ -124,9 +128,7 @@ TABLE: Group = (
 CANDIDATES: Group = (
     "The candidates",
     [
-        option(
-            "--candidates", "A,B,...", "The candidate instruments.", _joined, multiple=True, required=True
-        ),
+        _columns("--candidates", "The candidate instruments.", required=True),
         TREATMENT,
         OUTCOME,
         option("--relevance-alpha", "P", "The level of the tests of a link to the treatment.", type=float),
@@ -145,9 +147,7 @@ READING: Group = (
             read=lambda names: names[0] if len(names) == 1 else list(names),
             multiple=True,
         ),
-        option(
-            "--covariates", "A,B,...", "Columns whose combinations are the strata.", _joined, multiple=True
-        ),
+        _columns("--covariates", "Columns whose combinations are the strata."),
         option(
             "--bins",
             "COLUMN=RULE",
@@ -185,23 +185,9 @@ ADJUSTING: Group = (
             lambda lists: [name for name in _joined(lists) if name],
             multiple=True,
         ),
-        option(
-            "--fixed-effects", "A,B,...", "Covariates whose every value is a level.", _joined, multiple=True
-        ),
-        option(
-            "--subgroups",
-            "A,B,...",
-            "Also give the effect within each level of these.",
-            _joined,
-            multiple=True,
-        ),
-        option(
-            "--placebos",
-            "A,B,...",
-            "Outcomes that the treatment cannot have changed.",
-            _joined,
-            multiple=True,
-        ),
+        _columns("--fixed-effects", "Covariates whose every value is a level."),
+        _columns("--subgroups", "Also give the effect within each level of these."),
+        _columns("--placebos", "Outcomes that the treatment cannot have changed."),
         option(
             "--repeats", "N", "How often to split the rows into folds. Default: by their number.", type=int
         ),
@@ -289,9 +275,7 @@ ESTIMAND: Group = (
 )
 
 VARIANCE_LIMITS = [
-    option(
-        "--like", "A,B,...", "It is as strong as these adjusted covariates together.", _joined, multiple=True
-    ),
+    _columns("--like", "It is as strong as these adjusted covariates together."),
     option("--times", "K", "Or this many times as strong.", type=float),
     option(
         "--share",
@@ -303,9 +287,7 @@ VARIANCE_LIMITS = [
 
 TIPPING = [
     option("--threshold", "VALUE", "The value to stay clear of. Default: no effect.", type=float),
-    option(
-        "--yardsticks", "A,B,...", "Columns whose entropies to show for comparison.", _joined, multiple=True
-    ),
+    _columns("--yardsticks", "Columns whose entropies to show for comparison."),
 ]
 CURVES = [
     option(

@@ -30,6 +30,7 @@ _ROLES = ("instrument", "treatment", "outcome")
 _READING = [str(option.name) for option in options.READING[1]]
 _ADJUSTING = [str(option.name) for option in options.ADJUSTING[1]]
 _TABLES_ONLY = ("example", "outcome_file", "covariates", "probability", "yardsticks")
+_NAME_INSTRUMENT = "Name the instrument's column with --instrument, or add --no-instrument."
 _OUTPUTS = {
     "report": PAGE_ENDINGS,
     **dict.fromkeys(("plot", "leakage_plot", "ladder", "map", "contour"), PLOT_ENDINGS),
@@ -84,7 +85,7 @@ class Run:
         if self.options.pop("no_instrument", False):
             self.options.pop("instrument", None)
         elif "instrument" not in self.options:
-            raise click.UsageError("Name the instrument's column with --instrument, or add --no-instrument.")
+            raise click.UsageError(_NAME_INSTRUMENT)
         covariates = self.options.pop("adjust", ())
         study = ivbits.adjust(
             file, covariates=covariates, **self._take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
@@ -123,7 +124,7 @@ class Run:
         elif "file" not in self.options:
             raise click.UsageError("Name a data file, or a published table such as --example vitamin_a.")
         elif "instrument" not in self.options and not alone:
-            raise click.UsageError("Name the instrument's column with --instrument, or add --no-instrument.")
+            raise click.UsageError(_NAME_INSTRUMENT)
         else:
             table = self._read(self.file())
         table = table.declare_empty(*empty) if empty else table

@@ -117,34 +117,20 @@ class Ranking(Result):
         return list(combinations([entry for entry in self.candidates.values() if entry.relevant], 2))
 
     def to_dict(self) -> dict[str, Any]:
-        table = self._first.table
-        listed = {
-            "candidates": list(self.candidates.values()),
-            "left_out": table.left_out,
-            "notes": table.notes,
-        }
-        return {**super().to_dict(), **plain(listed)}
+        return super().to_dict() | listed_candidates(self.candidates, self._first.table)
 
     def _rows(self) -> list[dict[str, Any]]:
-        names = [
-            "name",
-            "levels",
-            "estimate",
-            "lower",
-            "upper",
-            "relevance",
-            "relevance_p_value",
-            "relevant",
-            "reason",
-            "unusable_rows",
-        ]
         return [
-            *(
-                {name: getattr(entry, name) for name in names} | columns(entry.interval, "interval_")
-                for entry in self.candidates.values()
-            ),
+            *map(_row, self.candidates.values()),
             *({"name": name, "reason": reason} for name, reason in self.set_aside.items()),
         ]
+
+
+def listed_candidates(candidates: Mapping[str, Record], table: Table) -> dict[str, Any]:
+    """Return candidates as a plain list, with what was noted in reading their table."""
+    return dict(
+        plain({"candidates": [*candidates.values()], "left_out": table.left_out, "notes": table.notes})
+    )
 
 
 def _row(entry: Ranked) -> dict[str, Any]:

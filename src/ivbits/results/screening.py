@@ -7,7 +7,8 @@ from typing import Any, Literal
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.public import public
 from ivbits.core.table import Table
-from ivbits.results.result import Record, Result, plain
+from ivbits.results.ranking import listed_candidates
+from ivbits.results.result import Record, Result
 
 Control = Literal["family", "discovery"]
 
@@ -79,13 +80,7 @@ class Screening(Result):
         return [name for name, entry in self.candidates.items() if not entry.relevant and not entry.falsified]
 
     def to_dict(self) -> dict[str, Any]:
-        table = self._table
-        listed = {
-            "candidates": list(self.candidates.values()),
-            "left_out": table.left_out,
-            "notes": table.notes,
-        }
-        return {**super().to_dict(), **plain(listed)}
+        return super().to_dict() | listed_candidates(self.candidates, self._table)
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -152,10 +152,6 @@ def _sums(tally: Tally, index: Indices, size: int, power: int) -> Floats:
 
 
 def _clusters(tally: Tally, column: Column, cell: Indices) -> Clusters:
-    names = sorted(tally.distinct(column), key=lambda name: (isinstance(name, str), name))
-    if len(names) < 2:
-        raise InputError(f"{column.name!r} has only one cluster. Sampling error needs at least two.")
-    number = {name: at for at, name in enumerate(names)}
-    numbers = np.array([number.get(meaning, -1) for meaning in tally.meanings[column]], dtype=np.intp)
+    numbers = tally.cluster_numbers(column)
     pairs, index = combined([numbers[tally.groups.keys[column.key].index[tally.kept]], cell])
     return Clusters(column.name, pairs[:, 0].copy(), pairs[:, 1].copy(), _sums(tally, index, len(pairs), 1))

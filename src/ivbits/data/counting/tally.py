@@ -7,7 +7,7 @@ from functools import cached_property
 import narwhals as nw
 import numpy as np
 
-from ivbits.core.arrays import Mask, Pair
+from ivbits.core.arrays import Indices, Mask, Pair
 from ivbits.core.sizes import check_levels
 from ivbits.core.variable import Level
 from ivbits.data.counting.groups import Groups
@@ -106,6 +106,14 @@ class Tally:
         coded = self.groups.keys[column.key]
         values = coded.values if column.measured else self.meanings[column]
         return {values[at] for at in coded.among(self.kept)}
+
+    def cluster_numbers(self, column: Column) -> Indices:
+        """Return the cluster of each of the key's values, numbered by name, or -1 if no kept row is in it."""
+        names = sorted(self.distinct(column), key=lambda name: (isinstance(name, str), name))
+        if len(names) < 2:
+            raise InputError(f"{column.name!r} has only one cluster. Sampling error needs at least two.")
+        number = {name: at for at, name in enumerate(names)}
+        return np.array([number.get(meaning, -1) for meaning in self.meanings[column]], dtype=np.intp)
 
     def extent(self, column: Column) -> Pair | None:
         """Return a measured column's least and greatest kept values, if they were fetched."""

@@ -107,12 +107,8 @@ def decoder(tally: Tally, column: Column, axis: Axis | None = None) -> Decoder:
 
 def cluster_decoder(tally: Tally, column: Column) -> Decoder:
     """Number the clusters in the order of their names, which are not kept."""
-    names = sorted(tally.distinct(column), key=lambda name: (isinstance(name, str), name))
-    if len(names) < 2:
-        raise InputError(f"{column.name!r} has only one cluster. Sampling error needs at least two.")
-    number = {name: at for at, name in enumerate(names)}
-    numbers = [number[tally.meanings[column][at]] for at in tally.groups.keys[column.key].among(tally.kept)]
-    return replace(decoder(tally, column), positions=np.array(numbers))
+    used = tally.groups.keys[column.key].among(tally.kept)
+    return replace(decoder(tally, column), positions=tally.cluster_numbers(column)[used])
 
 
 def has_listed_levels(column: Column) -> bool:

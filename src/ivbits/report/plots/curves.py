@@ -25,7 +25,8 @@ from ivbits.report.plots.canvas import (
     reach,
     title,
 )
-from ivbits.report.text.numbers import down, level, places_for
+from ivbits.report.text.numbers import floor_text, level
+from ivbits.results.least import LeastLimit
 from ivbits.results.sensitivity import Point, Sensitivity
 
 _CONFOUNDING, _LEAKAGE = "Limit on the confounder's entropy, θ (bits)", "Limit on leakage, φ (bits)"
@@ -35,16 +36,12 @@ _SHARES = (0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.6, 0.
 
 def confounding_curve(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
     """Draw the bounds against θ, with the band, the ruled-out region, the breakdown point and any yardsticks."""
-    points, least = (
-        enough(sensitivity.confounding_curve, "confounding_values"),
-        sensitivity.least_confounding,
-    )
-    assert least is not None  # Only a table has this curve.
+    points = enough(sensitivity.confounding_curve, "confounding_values")
     ax = axes(ax)
     _curve(ax, sensitivity, [point.confounding for point in points], points)
     draw_marks(
         ax,
-        ruled_out=least.lower if least.confidence_limit is None else least.confidence_limit,
+        ruled_out=ruled_out_below(sensitivity.least_confounding),
         breakdown=sensitivity.breakdown,
         assumed=sensitivity.assumptions.most_entropy,
     )
@@ -89,7 +86,7 @@ def limit_map(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
 
     given = surface([point.bounds for point in grid])
     ends = given if exact else surface([point.band for point in grid])
-    side = 0 if threshold is None else int((ends[1] < threshold).sum() > (ends[0] > threshold).sum())
+    side = decisive_end(ends, threshold)
     shades = LinearSegmentedColormap.from_list("ivbits", ["white", FILL][:: 1 - 2 * side])
     mesh = ax.pcolormesh(thetas, phis, np.ma.masked_invalid(ends[side]), cmap=shades, shading="nearest")
     what = "bounds" if exact else f"{level(sensitivity.alpha)} band"
@@ -140,6 +137,18 @@ def ends_of(pairs: Sequence[Pair | None]) -> Floats:
     return np.array([pair or (math.nan, math.nan) for pair in pairs]).T
 
 
+def decisive_end(ends: Floats, threshold: float | None) -> int:
+    """Return 1 if more of the ranges lie below the threshold than above it, and otherwise 0."""
+    return 0 if threshold is None else int((ends[1] < threshold).sum() > (ends[0] > threshold).sum())
+
+
+def ruled_out_below(least: LeastLimit | None) -> float:
+    """Return the least limit that the data allow."""
+    if least is None:
+        return 0.0
+    return least.lower if least.confidence_limit is None else least.confidence_limit
+
+
 def _curve(ax: Axes, sensitivity: Sensitivity, limits: list[float], points: Sequence[Point]) -> None:
     band = {f"{level(sensitivity.alpha)} band, for all limits together": [point.band for point in points]}
     draw_curve(
@@ -186,7 +195,7 @@ def draw_marks(ax: Axes, *, ruled_out: float, breakdown: float | None, assumed: 
     if ruled_out > start:
         ax.axvspan(start, min(ruled_out, end), fill=False, hatch="///", color=GREY, lw=0, label="Ruled out")
     if breakdown is not None and start <= breakdown <= end:
-        bits = down(breakdown, places_for(breakdown))
+        bits = floor_text(breakdown)
         ax.axvline(breakdown, color=ACCENT, lw=2, label=f"Breakdown point, {bits} bits")
     if assumed is not None and start <= assumed <= end:
         ax.axvline(assumed, color="black", ls=":", label=f"Assumed, {assumed:.3g} bits")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ivbits.core.information import odds_ratio
 from ivbits.errors import InputError, Parameter
 from ivbits.report.plots.canvas import ACCENT, GREY, INK, MARKERS, axes, label, legend, title
-from ivbits.report.plots.curves import draw_curve, draw_marks, ends_of, enough
+from ivbits.report.plots.curves import decisive_end, draw_curve, draw_marks, ends_of, enough, ruled_out_below
 from ivbits.report.text.numbers import level, places_for
 from ivbits.results.sensitivity import Sensitivity
 
@@ -17,11 +17,7 @@ _ROOT = (lambda bits: np.sqrt(np.maximum(bits, 0)), np.square)  # The bounds ope
 
 def influence_curve(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
     """Draw the bounds against the total influence, with the ruled-out limits and the breakdown point."""
-    points, least, ax = (
-        enough(sensitivity.influence_curve, "influence_values"),
-        sensitivity.least_influence,
-        axes(ax),
-    )
+    points, ax = enough(sensitivity.influence_curve, "influence_values"), axes(ax)
     sampled = f"{level(sensitivity.alpha)} confidence interval"
     totals = [point.influence.total or 0.0 for point in points]
     draw_curve(
@@ -33,11 +29,7 @@ def influence_curve(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
     )
     draw_marks(
         ax,
-        ruled_out=0.0
-        if least is None
-        else least.lower
-        if least.confidence_limit is None
-        else least.confidence_limit,
+        ruled_out=ruled_out_below(sensitivity.least_influence),
         breakdown=sensitivity.influence_breakdown,
         assumed=sensitivity.assumptions.parts.total,
     )
@@ -60,7 +52,7 @@ def influence_contour(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     ends = ends_of([point.bounds if exact else point.interval for point in grid])
     ends = ends.reshape(2, len(across), len(upward)).swapaxes(1, 2)  # (end, outcome, treatment)
-    side = 0 if threshold is None else int((ends[1] < threshold).sum() > (ends[0] > threshold).sum())
+    side = decisive_end(ends, threshold)
     surface, ruled_out = np.ma.masked_invalid(ends[side]), np.isnan(ends[side])
     ax.set_xscale("function", functions=_ROOT)
     ax.set_yscale("function", functions=_ROOT)

@@ -7,12 +7,11 @@ from typing import Any
 from ivbits.core.arrays import Pair
 from ivbits.core.variable import Level, Variable
 from ivbits.report.text.layout import indented, paragraphs, words
-from ivbits.report.text.numbers import down, level, p_text, percent, up
+from ivbits.report.text.numbers import WEAK_F, down, level, p_text, percent, up
 from ivbits.report.text.question import caveats, measure
 from ivbits.results.checks import Association, Balance, Monotonicity
 from ivbits.results.complier import Coefficient, ComplierEffect, VarianceLimit, hull
 
-_WEAK = 10
 _MOST_NAMED = 6
 _MOST_TRAITS = 3
 
@@ -102,7 +101,7 @@ def first_stage(found: ComplierEffect) -> str:
     weak = ""
     if not math.isfinite(hull(found.unconfounded_set)[1]):
         weak = " The data do not show that it moves anyone, so the estimate means little."
-    elif strength < _WEAK:
+    elif strength < WEAK_F:
         weak = " That is weak: the confidence set allows for it, and two-stage least squares does not."
     return f"First stage: {said}; {f'effective F = {strength:,.1f}' if strength < 1e12 else 'it is exact'}.{weak}"
 

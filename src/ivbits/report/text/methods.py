@@ -6,7 +6,7 @@ from ivbits import __version__
 from ivbits.core.description import Description
 from ivbits.report.text.analysis import lead
 from ivbits.report.text.complier import figure, limit_text, pieces_text
-from ivbits.report.text.numbers import down, level, p_text, places_for
+from ivbits.report.text.numbers import floor_text, level, p_text
 from ivbits.report.text.study import adjusted_for
 from ivbits.results.analysis import Analysis
 from ivbits.results.bounds import Bounds
@@ -168,9 +168,7 @@ def results_table(analysis: Analysis) -> list[list[str]]:
     if (worst := analysis.worst_case) is not None:
         rows.append([f"{worst.estimand.name.capitalize()}, with any outcomes for the lost", "", lead(worst)])
     if analysis.sensitivity is not None and (bits := analysis.sensitivity.influence_breakdown) is not None:
-        rows.append(
-            ["Breakdown influence (bits)", "any" if bits == math.inf else down(bits, places_for(bits)), ""]
-        )
+        rows.append(["Breakdown influence (bits)", "any" if bits == math.inf else floor_text(bits), ""])
     if effect is not None and effect.first_stage_f is not None:
         rows.append(["First-stage effective F", f"{effect.first_stage_f:,.1f}", ""])
     if test is not None:

@@ -5,6 +5,7 @@ import math
 from ivbits.core.arrays import Pair
 from ivbits.core.information import odds_ratio, share_apart
 
+WEAK_F = 10  # Staiger and Stock's rule of thumb for the first-stage F.
 _NOISE = 1e-6  # Of one printed unit: the proofs' own margins should not cost a digit.
 
 
@@ -28,6 +29,11 @@ def places_for(*values: float) -> int:
     return 4 if largest < 0.05 else 3 if largest < 10 else 1 if largest < 1000 else 0
 
 
+def floor_text(value: float) -> str:
+    """Print a proven floor, rounded down, with the places that its size needs."""
+    return down(value, places_for(value))
+
+
 def span(pair: Pair, *, outward: bool = True) -> str:
     """Print an interval, rounded outward, or inward if its ends are values that were reached."""
     if tuple(pair) == (-math.inf, math.inf):
@@ -49,7 +55,7 @@ def bits_and_share(bits: float) -> str:
 
     The floor is on the bits alone: a factor with many rare states has them with fewer people.
     """
-    return f"{down(bits, places_for(bits))} bits (enough to set {percent(share_apart(bits))} of people apart)"
+    return f"{floor_text(bits)} bits (enough to set {percent(share_apart(bits))} of people apart)"
 
 
 def odds(bits: float) -> str:
@@ -64,9 +70,7 @@ def odds(bits: float) -> str:
 
 def bits_and_odds(bits: float) -> str:
     """Print a proven floor on a total influence, with a yes-or-no factor that it allows."""
-    return (
-        f"{down(bits, places_for(bits))} bits (enough for {odds(bits / 2)} with both treatment and outcome)"
-    )
+    return f"{floor_text(bits)} bits (enough for {odds(bits / 2)} with both treatment and outcome)"
 
 
 def level(alpha: float) -> str:

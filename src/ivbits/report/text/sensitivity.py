@@ -12,7 +12,14 @@ from ivbits.core.information import share_apart
 from ivbits.report.text.adjusted import multiples
 from ivbits.report.text.design import by_attrition
 from ivbits.report.text.layout import indented, paragraphs, words
-from ivbits.report.text.numbers import bits_and_odds, bits_and_share, down, level, percent, places_for, span
+from ivbits.report.text.numbers import (
+    bits_and_odds,
+    bits_and_share,
+    floor_text,
+    level,
+    percent,
+    span,
+)
 from ivbits.report.text.question import assumed, caveats, heading
 from ivbits.report.text.verdict import STOPPED, need, warning
 from ivbits.results.sensitivity import Breakdown, InfluenceBreakdown, Sensitivity
@@ -55,7 +62,7 @@ def by_influence(found: Sensitivity, *, as_given: bool = True) -> list[str]:
     if own and alone and own.side == alone.side and alone.bits >= _NEXT_TO_NOTHING * own.bits:
         said.append(
             f"{found.table.instrument.name} adds next to nothing to this: with a coin flip in its place, the value "
-            f"would be {_bits(alone.bits)} bits. It rests on the plain link between {found.table.treatment.name} and "
+            f"would be {floor_text(alone.bits)} bits. It rests on the plain link between {found.table.treatment.name} and "
             f"{found.table.outcome.name}."
         )
     return said
@@ -130,12 +137,8 @@ def _claim(found: Sensitivity, cause: str, amount: Callable[[float], str], own: 
         return f"{text} Without sampling error, {claim(given)}."
     return (
         f"{text} Without sampling error, that holds "
-        f"{'at any amount' if given.bits == math.inf else f'up to {_bits(given.bits)} bits'}."
+        f"{'at any amount' if given.bits == math.inf else f'up to {floor_text(given.bits)} bits'}."
     )
-
-
-def _bits(bits: float) -> str:
-    return down(bits, places_for(bits))
 
 
 def _some(curve: Sequence[Row]) -> list[Row]:

@@ -7,15 +7,22 @@ from ivbits.core.description import Description
 from ivbits.report.text.adjusted import least_multiple, need_of_study, verdict_of_study
 from ivbits.report.text.design import about_design
 from ivbits.report.text.layout import paragraphs, words
-from ivbits.report.text.numbers import bits_and_odds, bits_and_share, level, p_text, percent, places_for, up
+from ivbits.report.text.numbers import (
+    WEAK_F,
+    bits_and_odds,
+    bits_and_share,
+    level,
+    p_text,
+    percent,
+    places_for,
+    up,
+)
 from ivbits.report.text.question import about_instrument, assumed, caveats
 from ivbits.results.bounds import Bounds
 from ivbits.results.falsification import Falsification, Violation
 from ivbits.results.latent_search import LatentSearch
 from ivbits.results.least import LeastInfluence, LeastLimit
 from ivbits.results.strength import Strength
-
-_WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F.
 
 STOPPED = "The search stopped early, so a larger budget may narrow this."
 
@@ -165,7 +172,7 @@ def link(strength: Strength) -> str:
             "and passing the test of an instrument is then no sign of a good one."
         )
     weak = " That is a weak link, which widens the bounds but does not mislead them." * (
-        (strength.statistic or _WEAK) < _WEAK
+        (strength.statistic or WEAK_F) < WEAK_F
     )
     return f"{z} moves {x} in up to {percent(strength.shift)} of people{test}.{weak}"
 
