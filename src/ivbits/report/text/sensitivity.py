@@ -62,8 +62,8 @@ def by_influence(found: Sensitivity, *, as_given: bool = True) -> list[str]:
     if own and alone and own.side == alone.side and alone.bits >= _NEXT_TO_NOTHING * own.bits:
         said.append(
             f"{found.table.instrument.name} adds next to nothing to this: with a coin flip in its place, the value "
-            f"would be {floor_text(alone.bits)} bits. It rests on the plain link between {found.table.treatment.name} and "
-            f"{found.table.outcome.name}."
+            f"would be {floor_text(alone.bits)} bits. It rests on the plain link between "
+            f"{found.table.treatment.name} and {found.table.outcome.name}."
         )
     return said
 
