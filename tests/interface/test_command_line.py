@@ -230,3 +230,10 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_work():
     finally:
         process.kill()
         os.close(screen)
+
+
+@pytest.mark.parametrize("limit", ["--like age", "--influence instrument=0.1"])
+def test_a_clash_with_no_defiers_names_what_was_typed(limit, capsys):
+    assert run_command(f"falsify --example flu --no-defiers {limit}".split()) == 2
+    said = capsys.readouterr().err
+    assert f"but {limit.split()[0]} lets" in said and "add --exchangeable" in said

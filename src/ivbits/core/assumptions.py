@@ -133,6 +133,15 @@ class Assumptions:
             "attrition": _checked_attrition(self.attrition),
             **_checked_likeness(self.like, self.times),
         }
+        if self.no_defiers and self.exchangeable is None and not checked["exchangeable"]:
+            raise InputError(
+                Parameter("no_defiers"),
+                " needs an instrument that is independent of the hidden factors, but ",
+                Parameter("influence" if self.like is None else "like"),
+                " lets it depend on them. If it is independent, add ",
+                Parameter("exchangeable", True),
+                ".",
+            )
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         given = [
