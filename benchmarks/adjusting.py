@@ -6,14 +6,19 @@ The full run writes about 4 GB to the temporary folder, and takes about ten minu
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import ivbits
 from benchmarks.studies import Design
+from ivbits.data.rows import reading
+from ivbits.inference.crossfit import CrossFit
 
 LARGE = Design(covariates=20)
 CHUNK = 250_000
@@ -68,36 +73,74 @@ def cost(rows):
     }
 
 
-def link(study):
-    """Return the covariance of the instrument's and the outcome's residuals, over its standard error."""
-    arm, outcome = study.fit_instrument(), study.fit(study.number("amount"))
-    found = study.mean(
-        lambda rows, repeat: arm.residuals(rows, repeat)[:, 1] * outcome.residuals(rows, repeat)
-    )
-    return found.value[0] / found.error[0]
+@dataclass(frozen=True)
+class Shaped(Design):
+    """A design with three more shapes, each of which the default learner is slow to find."""
+
+    def index(self, v):
+        size = v.shape[1]
+        if self.shape == "levelling":
+            return 1.2 * np.tanh(2 * v.sum(axis=1) / size**0.5)
+        if self.shape == "many products":
+            products = (v.sum(axis=1) ** 2 - (v**2).sum(axis=1)) / (2 * size * (size - 1)) ** 0.5
+            return 0.5 * v[:, 0] + 0.6 * products
+        if self.shape == "steps":
+            first = (v[:, 0] > 0) & (v[:, 1] > -0.5) & (v[:, 2] < 0.5)
+            return 1.5 * first - 1.0 * ((v[:, 3] > 0.3) & (v[:, 0] < 0.5))
+        return super().index(v)
 
 
-def bias(rows, covariates, shape, samples):
-    """With no effect, `link` is standard normal but for what both fits miss. The two truths have one shape."""
-    design = Design(covariates, shape, effect=0)
-    links = [link(design.study(rows, seed, outcome="amount", repeats=1)) for seed in range(samples)]
+def _interval(found):
+    return found.interval or (np.nan, np.nan)
+
+
+# The treatment has no effect. Each question has its design, its outcome, and what gives an interval that should hold 0.
+QUESTIONS = {
+    "complier": ({}, "amount", lambda study: ivbits.complier_effect(study).interval),
+    # Nearly everyone complies, so the bounds meet.
+    "no limit": ({"strength": 16}, "y", lambda study: _interval(ivbits.bounds(study))),
+    # A falsified study counts as a miss.
+    "no confounder": ({"confounding": 0}, "y", lambda study: _interval(ivbits.bounds(study, influence=0))),
+}
+
+
+def misses(question, rows, covariates, shape, studies, sample=reading.MOST_SAMPLE_ROWS):
+    """Count the intervals that miss, with the allowance and without. The models learn from `sample` rows."""
+    changes, outcome, ask = QUESTIONS[question]
+    design, found = Shaped(covariates, shape, effect=0, **changes), []
+    for seed in range(studies):
+        with patch.object(reading, "MOST_SAMPLE_ROWS", sample):
+            study = design.study(rows, [rows, seed], outcome=outcome)
+        with patch.object(CrossFit, "learns", False):
+            bare = ask(study)
+        found.append([bare, ask(study)])
+    lower, upper = np.transpose(found)
+    without, missed = (~((lower <= 0) & (upper >= 0))).sum(axis=1)
     return {
-        "part": "bias",
+        "part": "misses",
+        "question": question,
         "rows": rows,
+        "sample": min(sample, rows),
         "covariates": covariates,
         "shape": shape,
-        "samples": samples,
-        "mean": np.mean(links),
-        "spread": np.std(links),
-        "beyond_1.96": np.mean(np.abs(links) > 1.96),
+        "studies": studies,
+        "missed": missed,
+        "without": without,
+        "widening": np.nanmedian((upper - lower)[1] / (upper - lower)[0]),
     }
 
 
+CASES = [
+    ("complier", 500, 2, "interacting", 100),
+    ("complier", 500, 50, "interacting", 20),
+    *(("complier", 500, 10, shape, 40) for shape in ("linear", "many products", "levelling", "steps")),
+    *(("complier", 3000, 10, shape, 40) for shape in ("curved", "many products", "levelling", "steps")),
+    *(("complier", 200_000, 5, shape, 20, 4000) for shape in ("linear", "interacting", "steps")),
+    *(("complier", 2_000_000, 5, shape, 2) for shape in ("curved", "interacting", "levelling")),
+    *((question, 10_000, 5, "levelling", 10) for question in ("no limit", "no confounder")),
+]
+
+
 def run(quick: bool) -> list[dict]:
-    cases = [(500, 2, 100), (500, 50, 20), (5000, 5, 40)] if not quick else [(500, 2, 3)]
-    biases = [
-        bias(rows, size, shape, samples)
-        for rows, size, samples in cases
-        for shape in ("curved", "interacting")
-    ]
-    return biases + [cost(rows) for rows in ((20_000,) if quick else (1_000_000, 10_000_000))]
+    found = [misses(*case) for case in ([("complier", 500, 2, "curved", 3)] if quick else CASES)]
+    return found + [cost(rows) for rows in ((20_000,) if quick else (1_000_000, 10_000_000))]

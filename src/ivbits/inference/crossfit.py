@@ -26,6 +26,7 @@ from ivbits.inference.mean import Estimate, Mean, pooled
 from ivbits.inference.overlap import overlap
 
 _Key = tuple[str, tuple[str, ...], tuple[str, ...]]
+_ROWS_IN_A_LARGE_LEVEL, _GROUPS_OF_LEVELS = 100, 5
 
 
 class CrossFit:
@@ -58,6 +59,25 @@ class CrossFit:
         """Take another study as `with_lost`."""
         self.with_lost, everyone._seen = everyone, self
 
+    @property
+    def seed(self) -> int:
+        """The seed of anything that learns from the rows."""
+        return self._learners.seed
+
+    @property
+    def learns(self) -> bool:
+        """Whether there are learners whose error is allowed for. An unchecked one is taken to be right."""
+        return self._learners.checked and bool(self._coding.columns or self._coding.factors)
+
+    @property
+    def can_miss_terms(self) -> bool:
+        """Whether such a learner could miss a curve or a product, which a lone covariate with levels lacks."""
+        columns = self._coding.columns
+        several = (
+            len({one.covariate for one in columns} | {one.covariate for one in self._coding.factors}) > 1
+        )
+        return self.learns and (several or any(column.curves for column in columns))
+
     def batches(self) -> Iterator[Rows]:
         """Yield every row once, starting with the `sample`."""
         return iter(self._people.store)
@@ -69,6 +89,20 @@ class CrossFit:
     def training(self, repeat: int, fold: int) -> Mask:
         """Return the rows of the sample that a fold's models learn from."""
         return self._folds.training(repeat, fold)
+
+    def strangers(self) -> Iterator[tuple[Mask, Mask]]:
+        """Yield parts of the sample, each with the rows, if any, whose residuals do not depend on its own.
+
+        Those are in other folds, and in other levels of a fixed effect whose few rows predict each other.
+        """
+        folds, sizes = self.fold_of(self.sample, 0), [factor.size for factor in self._coding.factors]
+        groups = np.zeros_like(folds)
+        if max(sizes, default=0) * _ROWS_IN_A_LARGE_LEVEL > len(folds):
+            groups = self._sample_features.codes[:, np.argmax(sizes)] % _GROUPS_OF_LEVELS
+        for fold, group in np.unique(np.column_stack([folds, groups]), axis=0).tolist():
+            others = self.training(0, fold) & ((groups != group) | ~groups.any())
+            if others.any():
+                yield (folds == fold) & (groups == group), others
 
     def mean(self, score: Callable[[Rows, int], ArrayLike]) -> Estimate:
         """Return the mean over all rows and splits of `score(rows, repeat)`, with axes (row) or (row, score)."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ivbits.core.arrays import Floats, Indices, Mask, normalised
 from ivbits.data.rows import Rows
 from ivbits.inference.learners.features import Features
+from ivbits.inference.learners.leftovers import smoothers
 from ivbits.inference.learners.models import Chances, Learner, Model, Predict, certain, in_cell
 
 if TYPE_CHECKING:
@@ -126,6 +127,33 @@ class Fit:
     def allowance(self) -> float:
         """How far the held-out loss exceeds the training loss, which measures the models' own error."""
         return max(self.loss - self.training_loss, 0.0)
+
+    @property
+    def relative_error(self) -> float:
+        """The models' mean squared error, as a share of the variance that is left. It is half the `allowance`."""
+        if self.target.levels is not None:
+            return math.log(2) * self.allowance
+        return self.allowance / (2 * self.loss) if self.loss else 0.0
+
+    @property
+    def mean_residuals(self) -> Floats:
+        """The sample's residuals over all splits, with 0 for a missing target. Axes (row, level after the first)."""
+        each = [self.residuals(self._study.sample, repeat) for repeat in range(self._study.repeats)]
+        return np.asarray(
+            np.nan_to_num(np.mean(each, axis=0)).reshape(len(each[0]), -1)[:, len(self._last) :]
+        )
+
+    @cached_property
+    def missed(self) -> list[Floats]:
+        """Predictions of `mean_residuals`, each row's from rows unrelated to it, by each of a few smoothers."""
+        study, sample, residuals, found = self._study, self._study.sample, self.mean_residuals, []
+        cells = self.predict(sample, 0).reshape(len(sample), math.prod(self._shape), -1)
+        for smooth in smoothers(study.features(sample), cells.mean(axis=1)[:, len(self._last) :], study.seed):
+            found.append(np.zeros(residuals.shape))
+            for held, others in study.strangers():
+                weight = sample.weight * others
+                found[-1][held] = smooth(weight, weight[:, None] * residuals)[held]
+        return found
 
     def _own(self, rows: Rows, repeat: int, fold: int | None) -> Floats:
         return self._predict(rows, repeat, fold, own=True).reshape(len(rows), *self._last)

@@ -108,9 +108,14 @@ class _Totals:
 
 
 class Mean:
-    """The mean of scores that come in batches."""
+    """The mean of scores that come in batches.
 
-    def __init__(self) -> None:
+    Args:
+        allowance: For bias. This multiple of the covariance over independent rows is added.
+    """
+
+    def __init__(self, allowance: float = 0.0) -> None:
+        self._allowance = allowance
         self._origin: Floats | None = None
 
     def _start(self, scores: Floats, ways: int) -> None:
@@ -150,13 +155,11 @@ class Mean:
         df = min((totals.effective() for totals in self._ways), default=squares**2 / self._fourth) - 1
         if not np.isfinite(ways).all():
             return Estimate(self._origin + shift, np.sum(ways, axis=0), max(df, 1.0))
-        if self._pairs is None:
-            shared = centring @ self._products @ centring.T / max(total**2 - squares, 1e-12)
-        else:
-            shared = self._pairs.covariance(centring, total)
+        alone = centring @ self._products @ centring.T / max(total**2 - squares, 1e-12)
+        shared = alone if self._pairs is None else self._pairs.covariance(centring, total)
         # Cameron, Gelbach and Miller's V₁ + V₂ − V₁₂, except that no way may lower the variance.
         covariance = shared + sum(_positive_part(way - shared, np.diag(way + shared)) for way in ways)
-        return Estimate(self._origin + shift, covariance, max(df, 1.0))
+        return Estimate(self._origin + shift, covariance + self._allowance * alone, max(df, 1.0))
 
 
 def _positive_part(matrix: Floats, variances: Floats) -> Floats:

@@ -15,6 +15,7 @@ from ivbits.inference.absence import absent_below
 from ivbits.inference.crossfit import CrossFit
 from ivbits.inference.fit import Target
 from ivbits.inference.mean import Estimate
+from ivbits.inference.shared_error import Allowances
 from ivbits.models.prices.groups import Chances, Groups
 from ivbits.models.prices.lists import PriceLists, Pricing, Scores
 from ivbits.models.prices.multipliers import Ceilings, best_prices
@@ -57,6 +58,7 @@ class Events:
     ) -> None:
         self._study, self._event, self._effort, self._direction = study, event, effort, direction
         self._fits = study.fit_instrument(), study.fit_treatment(), study.fit_outcome(fitted or event)
+        self._bias = Allowances(study, *self._fits)
         self._pair = [control, treated]
         self._merged = np.full(study.x.levels or 0, 2)
         self._merged[self._pair] = 0, 1
@@ -92,7 +94,8 @@ class Events:
         def saving(other: Limit) -> float:
             return float((ceilings.nats - _ceilings(study, other, self._people).nats) @ prices)
 
-        return Rule(scores, _UNSEEN_PEOPLE * drop / self._people, saving=saving)
+        allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
+        return Rule(scores, _UNSEEN_PEOPLE * drop / self._people, saving=saving, allowance=allowance)
 
     def _score(
         self, rows: Rows, repeat: int, goal: Goal, limit: Limit, lists: dict[tuple[int, int], PriceLists]

@@ -78,7 +78,7 @@ def estimated(study: CrossFit, requests: Sequence[Request]) -> list[Floor]:
     """Answer several requests in one pass over the rows."""
     rules = [request.method.floor(request.goal, request.limit) for request in requests]
     # Each has its own means, since a clustered variance depends on which scores are taken together.
-    means = [[(Mean(), Mean()) for _ in range(study.repeats)] for _ in requests]
+    means = [[(Mean(rule.allowance), Mean()) for _ in range(study.repeats)] for rule in rules]
     for rows in study.batches():
         for repeat in range(study.repeats):
             for request, rule, mean in zip(requests, rules, means, strict=True):

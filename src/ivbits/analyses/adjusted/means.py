@@ -14,6 +14,7 @@ from ivbits.inference.crossfit import CrossFit
 from ivbits.inference.outcome_means.fits import MeanFits
 from ivbits.inference.outcome_means.rules import Combination, Limits, Priced, Ranged
 from ivbits.inference.outcome_means.variance import AddedVariance, share_of_parts, share_per_nat
+from ivbits.inference.shared_error import Allowances
 
 _NATS = math.log(2)
 # A limit that allows this many times the outcome's own variance is no limit.
@@ -37,6 +38,9 @@ class Means:
         self._needed = [0] if estimand.on_treated else [0, 1] if estimand.compares else [1]
         self._fits = MeanFits(study, self._pair[self._needed])
         self._ends = np.r_[estimand.low, estimand.high] / self._fits.unit
+        self._bias = Allowances(
+            study, study.fit_instrument(), study.fit_treatment(), study.fit_outcome(self._fits.outcome)
+        )
         self._added: dict[tuple[str, ...], AddedVariance] = {}
 
     def values(self, rows: Rows) -> Floats:
@@ -52,8 +56,14 @@ class Means:
         rule, unit = self._in_units(goal, limit), self._fits.unit
         if (scores := rule.scores) is None:
             return rule
+        allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
         # A row beyond the sample may still lack a treatment. It has no score, so the floor is then infinite.
-        return Rule(lambda rows, repeat: unit * scores(rows, repeat), unit * rule.unseen, "absent_treatment")
+        return Rule(
+            lambda rows, repeat: unit * scores(rows, repeat),
+            unit * rule.unseen,
+            "absent_treatment",
+            allowance=allowance,
+        )
 
     def _in_units(self, goal: Goal, limit: Limit) -> Rule:
         study, fits, ranged = self._study, self._fits, np.isfinite(self._ends).all()
@@ -149,4 +159,4 @@ class TwoValues:
             counted = goal.treated + goal.control + goal.counterfactual * (rows.x == self.treated)
             return np.asarray(width * chances(rows, repeat) + self.low * counted * goal.members(rows))
 
-        return Rule(scores, width * rule.unseen)
+        return Rule(scores, width * rule.unseen, allowance=rule.allowance)

@@ -68,12 +68,14 @@ class Rule:
             None if the goal has no floor, for the `reason` given.
         unseen: What to add to the standard error, in squares, for kinds of row that are too rare to have been seen.
         saving: What the scores' mean would gain, at the same prices, under another limit with the same parts.
+        allowance: For the bias that the fits share; see `shared_error`.
     """
 
     scores: Callable[[Rows, int], Floats] | None
     unseen: float = 0.0
     reason: str | None = None
     saving: Callable[[Limit], float] | None = None
+    allowance: float = 0.0
 
 
 class Method(Protocol):

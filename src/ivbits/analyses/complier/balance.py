@@ -96,7 +96,7 @@ def _placebos(study: "Study", name: str) -> Iterator[Association]:
             f" is a number or has a few levels, but {name!r} has {len(variable):,}.",
         )
     for label, target in studies.targets_of(study, variable, as_levels=False):
-        residuals = studies.residuals_of(study, [target])
+        residuals = studies.placebo(study, target)
         yield _association(label, residuals, residuals.responses[:, 0])
 
 

@@ -127,7 +127,8 @@ def _within(found: ComplierEffect, name: str, residuals: Residuals, rows: Indice
     )
     if not (instruments.any() and responses.any(axis=0).all()):
         return LocalEffect(name, math.nan, WHOLE_LINE)
-    part = Residuals(sample, instruments, np.arange(len(rows)), responses)
+    missed = tuple(one[rows[rows < len(one)]] for one in residuals.missed if rows[0] < len(one))
+    part = Residuals(sample, instruments, np.arange(len(rows)), responses, missed)
     score, _ = jackknife.score_of(part, project(part))
     return LocalEffect(name, score.estimate, confidence_set(score, _critical(found.table, found.alpha)))
 

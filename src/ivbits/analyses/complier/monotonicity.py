@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,7 @@ def monotonicity(table: "Table | CrossFit") -> Monotonicity | None:
 def _of_study(study: "CrossFit") -> Monotonicity | None:
     from ivbits.analyses.complier.studies import gathered, sample_of
     from ivbits.inference.fit import Target
+    from ivbits.inference.shared_error import whole
 
     described, sample = study.description, sample_of(study)
     targets, ranges = [], []
@@ -62,6 +64,7 @@ def _of_study(study: "CrossFit") -> Monotonicity | None:
     chances, *means = (
         gathered(study, partial(study.fit(target).observed, repeat=0)) for target in (study.z, *targets)
     )
+    sample = replace(sample, allowance=whole(study, study.fit_instrument(), [*map(study.fit, targets)]))
 
     def matching(rows: Indices, first: int, second: int) -> tuple[Indices, Floats]:
         """Take out what the fitted chance leaves, as far as it goes with the treatment and the outcome."""

@@ -1,6 +1,7 @@
 """A study's cross-fitted residuals."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +13,10 @@ from ivbits.analyses.complier.design import MOST_LEVELS_SHOWN, Coding, Design, T
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.variable import Variable
 from ivbits.data.rows import Rows
+from ivbits.inference import shared_error
 from ivbits.inference.complier.residuals import Residuals, Sample, beyond_rounding
 from ivbits.inference.crossfit import CrossFit
-from ivbits.inference.fit import Target
+from ivbits.inference.fit import Fit, Target
 
 # With more instruments than this, the noise of one split averages out over them.
 _MOST_REPEATED = 8
@@ -23,8 +25,30 @@ _LEAST_LEFT = 1e-3
 
 
 def study_design(study: CrossFit, coding: Coding) -> Design:
-    residuals = residuals_of(study, _responses(study, coding))
+    responses = _responses(study, coding)
+    residuals = residuals_of(study, responses)
+    if study.learns:
+        fits = [study.fit(target) for target in responses]
+        each = zip(*(fit.missed for fit in fits if study.can_miss_terms), strict=True)
+        missed = tuple(map(np.hstack, each))
+        residuals = replace(residuals, sample=_allowing(study, residuals.sample, fits), missed=missed)
     return Design(residuals, instrument_names(study), has_arms(study), traits(study))
+
+
+def placebo(study: CrossFit, target: Target) -> Residuals:
+    """Return the residuals for one outcome, with the whole allowance for the learners' bias."""
+    residuals = residuals_of(study, [target])
+    if not study.learns:
+        return residuals
+    # Two arms are one instrument.
+    instruments = residuals.instruments[: len(study.sample), int(has_arms(study)) :]
+    found = shared_error.seen(study, instruments, fit := study.fit(target))
+    return replace(residuals, sample=_allowing(study, residuals.sample, [fit], found))
+
+
+def _allowing(study: CrossFit, sample: Sample, fits: Sequence[Fit], seen: float = 0.0) -> Sample:
+    instruments = [study.fit(target) for column in _instruments(study) for _, target in column]
+    return replace(sample, allowance=shared_error.unseen(study, instruments, fits) + seen)
 
 
 def instrument_names(study: CrossFit) -> tuple[str, ...]:

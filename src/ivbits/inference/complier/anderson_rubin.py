@@ -57,12 +57,16 @@ class Score:
         return math.erfc(total / math.sqrt(2 * variance)) if variance > 0 else float(total == 0)
 
 
-def single(totals: Floats, robust: Floats, pooled: Floats, doubt: float, people: float) -> Score:
+def single(
+    totals: Floats, robust: Floats, pooled: Floats, doubt: float, people: float, allowance: float = 0.0
+) -> Score:
     """Return the score of one moment, given its robust and its pooled covariance over the responses."""
     # A sample in which the treatment fits the outcome exactly may have missed a few people whom it does not.
     floor = np.diag([4 * pooled[0, 0] / people, 0])
     scale = math.sqrt(pooled[0, 0] / pooled[1, 1]) if np.diag(pooled).all() else 1.0
-    return Score(totals, np.stack([robust, robust + doubt * (pooled - robust), floor]), scale)
+    return Score(
+        totals, np.stack([robust, robust + doubt * (pooled - robust), floor]) + allowance * pooled, scale
+    )
 
 
 def each_instrument(moments: Moments, people: float) -> list[Score]:
@@ -71,7 +75,7 @@ def each_instrument(moments: Moments, people: float) -> list[Score]:
     robust = np.einsum("abkj,kj->jab", moments.covariance @ loadings, loadings)
     squares = np.einsum("kj,kj->j", moments.gram @ loadings, loadings)
     return [
-        single(totals, robust[at], squares[at] * moments.spread, moments.doubt[at], people)
+        single(totals, robust[at], squares[at] * moments.spread, moments.doubt[at], people, moments.allowance)
         for at, totals in enumerate((moments.totals @ loadings).T)
     ]
 

@@ -14,8 +14,9 @@ import numpy as np
 from ivbits.core.arrays import Floats
 from ivbits.inference.complier.anderson_rubin import Score, single
 from ivbits.inference.complier.moments import Moments, Projection
-from ivbits.inference.complier.residuals import Residuals
+from ivbits.inference.complier.residuals import Residuals, Sample
 from ivbits.inference.design_effect import ratio
+from ivbits.inference.shared_error import beyond_noise
 
 _TREATMENT = np.array([0.0, 1.0])
 
@@ -36,10 +37,21 @@ def score_of(residuals: Residuals, projection: Projection) -> tuple[Score, Float
         squares * moments.spread,
         float(sample.doubt(carrying, residuals.responses)),
         sample.count.sum(),
+        sample.allowance,
     )
-    if moments.rank == 1:
-        return score, index
-    return _jackknifed(score, moments, sample.covariance(projection.own[:, None] * noise)), index
+    if moments.rank > 1:
+        score = _jackknifed(score, moments, sample.covariance(projection.own[:, None] * noise))
+    raised = [score.variances + _squared_bias(sample, index, missed) for missed in residuals.missed]
+    return replace(score, variances=np.concatenate([score.variances, *raised])), index
+
+
+def _squared_bias(sample: Sample, index: Floats, missed: Floats) -> Floats:
+    """Return a quadratic form, from how far the index goes with what the fits have missed in the first rows."""
+    first, scores = sample.part(np.arange(len(missed))), index[: len(missed), None] * missed
+    totals, noise = first.mass @ scores, first.covariance(scores - first.mean(scores))
+    return np.asarray(
+        beyond_noise(np.outer(totals, totals), noise) * (sample.mass.sum() / first.mass.sum()) ** 2
+    )
 
 
 def score_of_two_samples(moments: Moments) -> Score:

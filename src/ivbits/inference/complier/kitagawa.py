@@ -120,7 +120,7 @@ def _pair(
     """Test two arms, given the second one's residual indicator."""
     totals, robust, pooled = (_on_events(one, indicators) for one in _cell_moments(sample, instrument, cells))
     # Each variance alone fails in one tail when an arm is small and an event is rare.
-    errors = np.sqrt(np.maximum(np.diag(robust), np.diag(pooled)))
+    errors = np.sqrt(np.maximum(np.diag(robust), np.diag(pooled)) + sample.allowance * np.diag(pooled))
     live = errors > 1e-6 * errors.max()
     sizes = ratio(totals, errors * live)
     # The order that the data contradict less is the one that has to be rejected.

@@ -27,6 +27,7 @@ class Moments:
         spread, gram: With equal variances and no clusters the covariance would be spread[r, r]·gram[k, k].
         doubt: For each instrument as given; see `Sample.doubt`.
         scatter: For each response, the trace of the usual robust covariance of its coefficients, which is centred.
+        allowance: See `Sample`.
     """
 
     totals: Floats
@@ -36,6 +37,7 @@ class Moments:
     gram: Floats
     doubt: Floats
     scatter: Floats
+    allowance: float = 0.0
 
     @property
     def rank(self) -> int:
@@ -46,11 +48,12 @@ class Moments:
         return np.tensordot(np.outer(first, second), self.covariance)
 
     def guarded(self, direction: Floats) -> Floats:
-        """Return the covariance for one mixture, raised toward the pooled one wherever that is larger."""
+        """Return the covariance for one mixture, raised toward any larger pooled one, and by the allowance."""
         root = np.linalg.cholesky(self.gram)
         relative = np.linalg.solve(root, np.linalg.solve(root, self.between(direction, direction)).T)
         values, vectors = np.linalg.eigh(relative)
-        values += self.doubt.max() * np.maximum(direction @ self.spread @ direction - values, 0)
+        pooled = direction @ self.spread @ direction
+        values += self.doubt.max() * np.maximum(pooled - values, 0) + self.allowance * pooled
         return np.asarray((root @ vectors * values) @ (root @ vectors).T)
 
 
@@ -100,6 +103,7 @@ def project(residuals: Residuals) -> Projection:
         (basis.T * squares) @ basis,
         sample.doubt(ratio((squares @ squared) ** 2, fourths @ squared**2), residuals.responses),
         np.abs(scatter) * people / (people - rank) if people > rank + 1 else np.full(2, np.inf),
+        sample.allowance,
     )
     return Projection(moments, whitening @ totals[1], fitted[:, 1], own, noise[:, :2])
 

@@ -23,12 +23,14 @@ class Sample:
     Attributes:
         clusters: Each row's cluster, numbered from 0, in each of up to two ways of clustering.
         strata: The groups whose own means are taken out of residuals, if any are.
+        allowance: For the learners' bias, as a multiple of the pooled variance; see `shared_error`.
     """
 
     weight: Floats
     count: Floats
     clusters: tuple[Indices, ...] = ()
     strata: Indices | None = None
+    allowance: float = 0.0
 
     @cached_property
     def mass(self) -> Floats:
@@ -58,7 +60,8 @@ class Sample:
 
     def part(self, rows: Indices, strata: Indices | None = None) -> "Sample":
         """Return some of the rows, in new strata."""
-        return Sample(self.weight[rows], self.count[rows], tuple(way[rows] for way in self.clusters), strata)
+        clusters = tuple(way[rows] for way in self.clusters)
+        return Sample(self.weight[rows], self.count[rows], clusters, strata, self.allowance)
 
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.mass @ values / self.mass.sum())
@@ -106,12 +109,14 @@ class Residuals:
         instruments: Axes (pattern, instrument). They may be collinear, as the indicators of all arms are.
         pattern: Each row's place among the patterns. A table has far fewer patterns than rows.
         responses: The outcome and the treatment. Axes (row, response).
+        missed: What each of some smoothers predicts of the responses, in the first rows.
     """
 
     sample: Sample
     instruments: Floats
     pattern: Indices
     responses: Floats
+    missed: tuple[Floats, ...] = ()
 
     def by_pattern(self, values: Floats) -> Floats:
         return summed(self.pattern, values, len(self.instruments))
