@@ -128,12 +128,20 @@ class Fit:
         """How far the held-out loss exceeds the training loss, which measures the models' own error."""
         return max(self.loss - self.training_loss, 0.0)
 
-    @property
+    @cached_property
     def relative_error(self) -> float:
-        """The models' mean squared error, as a share of the variance that is left. It is half the `allowance`."""
-        if self.target.levels is not None:
-            return math.log(2) * self.allowance
-        return self.allowance / (2 * self.loss) if self.loss else 0.0
+        """The models' variance within the levels of any fixed effects, as a share of the residuals' variance.
+
+        It is measured by how two folds' models differ, given the share of their rows that they do not have in common.
+        """
+        study, sample = self._study, self._study.sample
+        apart = (self._own(sample, 0, 0) - self._own(sample, 0, 1)).reshape(len(sample), -1)
+        for level in study.features(sample).codes.T:
+            means = np.column_stack([np.bincount(level, one) for one in apart.T])
+            apart = apart - (means / np.bincount(level).clip(1)[:, None])[level]
+        unshared = (study.training(0, 0) ^ study.training(0, 1)).sum() / max(study.training(0, 0).sum(), 1)
+        left = unshared * np.nansum(self.residuals(sample, 0) ** 2)
+        return float((apart**2).sum() / left) if left else 0.0
 
     @property
     def mean_residuals(self) -> Floats:

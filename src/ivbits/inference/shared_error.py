@@ -40,28 +40,34 @@ def unseen(study: CrossFit, first: Sequence[Fit], second: Sequence[Fit]) -> floa
     """Return the allowance for a bias that the rows which the models learn from are too few to show."""
     sample, allowance = study.sample, 0.0
     multiple, rows = study.description.n / len(sample), _effective(sample.weight)
+    taught = _effective(sample.weight[study.training(0, 0)])
     if study.can_miss_terms:
-        taught = _effective(sample.weight[study.training(0, 0)])
         allowance += multiple * min(rows * (_JUST_MISSED / taught) ** 2, _MOST_UNSEEN)
-    if study.learns and multiple > 1:
+    if study.learns and multiple > 1 and study.folds > 1:
         # Further rows shrink the variance, but not the models' errors, whose product bounds the bias.
         errors = [max(fit.relative_error for fit in fits[:_MOST_FITS]) for fits in (first, second)]
-        allowance += (multiple - 1) * min(rows * errors[0] * errors[1], _MOST_UNSEEN)
+        # Fixed effects are not shrunk, so two fits' errors in them go together only by chance.
+        by_chance = sum(factor.size for factor in study.features(sample).factors) / taught**2
+        allowance += (multiple - 1) * min(rows * (errors[0] * errors[1] + by_chance), _MOST_UNSEEN)
     return float(allowance)
 
 
-def seen(study: CrossFit, residuals: Floats, fit: Fit) -> float:
-    """Return the allowance for what a fit has missed, as far as that goes with some other residuals in the sample."""
+def seen(study: CrossFit, residuals: Floats, fit: Fit, *, signed: bool = False) -> float:
+    """Return the allowance for what a fit has missed, as far as that goes with some other residuals in the sample.
+
+    If `signed`, the score is the product of the two residuals, and only a bias of that product's own sign counts.
+    """
     if not study.can_miss_terms or fit.target.levels == 1:
         return 0.0
     sample, found = study.sample, np.zeros(len(fit.missed))
     for column, own in enumerate(fit.mean_residuals.T):
-        chance = sample.weight**2 @ (residuals * own[:, None]) ** 2 / sample.weight.sum() ** 2
+        products = (sample.weight * own / sample.weight.sum())[:, None] * residuals
         for at, missed in enumerate(fit.missed):
             mean = Mean()
             mean.add(sample, residuals * missed[:, [column]])
             bias = mean.estimate()
-            found[at] += ratio(beyond_noise(bias.value**2, bias.error**2), chance).sum()
+            counted = bias.value * (not signed or bias.value @ products.sum(axis=0) > 0)
+            found[at] += ratio(beyond_noise(counted**2, bias.error**2), (products**2).sum(axis=0)).sum()
     return float(found.max(initial=0)) * study.description.n / len(sample)
 
 

@@ -42,7 +42,7 @@ def placebo(study: CrossFit, target: Target) -> Residuals:
         return residuals
     # Two arms are one instrument.
     instruments = residuals.instruments[: len(study.sample), int(has_arms(study)) :]
-    found = shared_error.seen(study, instruments, fit := study.fit(target))
+    found = shared_error.seen(study, instruments, fit := study.fit(target), signed=True)
     return replace(residuals, sample=_allowing(study, residuals.sample, [fit], found))
 
 

@@ -28,11 +28,14 @@ class Score:
         totals: Its parts for the outcome and for the treatment.
         variances: Its variance is the largest of the quadratic forms d·variance·d. Axes (form, r, r).
         scale: A typical size of an effect, which only spaces the search.
+        biases: Estimates of its bias, with axis (r), each with a form for its square, which may be negative. The
+            largest square is added to the variance, of those whose bias has the statistic's own sign.
     """
 
     totals: Floats
     variances: Floats
     scale: float
+    biases: tuple[tuple[Floats, Floats], ...] = ()
 
     @property
     def estimate(self) -> float:
@@ -43,7 +46,11 @@ class Score:
     def variance(self, directions: Floats) -> Floats:
         """Axes (direction, r) to (direction,)."""
         forms: Floats = np.einsum("da,fab,db->df", directions, self.variances, directions)
-        return np.asarray(forms.max(axis=1, initial=0))
+        added = np.zeros(len(directions))
+        for bias, square in self.biases:
+            could_explain = (directions @ bias) * (directions @ self.totals) > 0
+            added = np.maximum(added, could_explain * ((directions @ square) * directions).sum(axis=1))
+        return np.asarray(forms.max(axis=1, initial=0) + added)
 
     def directions(self, angles: Floats = _ANGLES) -> Floats:
         return np.column_stack([np.cos(angles), -self.scale * np.sin(angles)])

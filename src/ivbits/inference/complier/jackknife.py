@@ -41,17 +41,15 @@ def score_of(residuals: Residuals, projection: Projection) -> tuple[Score, Float
     )
     if moments.rank > 1:
         score = _jackknifed(score, moments, sample.covariance(projection.own[:, None] * noise))
-    raised = [score.variances + _squared_bias(sample, index, missed) for missed in residuals.missed]
-    return replace(score, variances=np.concatenate([score.variances, *raised])), index
+    return replace(score, biases=tuple(_bias(sample, index, missed) for missed in residuals.missed)), index
 
 
-def _squared_bias(sample: Sample, index: Floats, missed: Floats) -> Floats:
-    """Return a quadratic form, from how far the index goes with what the fits have missed in the first rows."""
+def _bias(sample: Sample, index: Floats, missed: Floats) -> tuple[Floats, Floats]:
+    """Return how far the index goes with what the fits have missed in the first rows, and the form for its square."""
     first, scores = sample.part(np.arange(len(missed))), index[: len(missed), None] * missed
-    totals, noise = first.mass @ scores, first.covariance(scores - first.mean(scores))
-    return np.asarray(
-        beyond_noise(np.outer(totals, totals), noise) * (sample.mass.sum() / first.mass.sum()) ** 2
-    )
+    scores *= sample.mass.sum() / first.mass.sum()
+    totals = first.mass @ scores
+    return totals, beyond_noise(np.outer(totals, totals), first.covariance(scores - first.mean(scores)))
 
 
 def score_of_two_samples(moments: Moments) -> Score:
