@@ -1,6 +1,6 @@
 """Adjusting for covariates: the bias that the default learner leaves, and the cost of many rows.
 
-The full run writes about 4 GB to the temporary folder, and takes about ten minutes.
+The full run writes about 4 GB to the temporary folder, and takes about half an hour.
 """
 
 import json

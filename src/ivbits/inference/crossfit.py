@@ -65,6 +65,12 @@ class CrossFit:
         return self._learners.seed
 
     @property
+    def multiple(self) -> float:
+        """How many rows the study has for each in its sample."""
+        described = self._people.description
+        return (described.n + described.lost * (self._seen is not None)) / len(self.sample)
+
+    @property
     def learns(self) -> bool:
         """Whether there are learners whose error is allowed for. An unchecked one is taken to be right."""
         return self._learners.checked and bool(self._coding.columns or self._coding.factors)

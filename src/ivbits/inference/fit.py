@@ -143,7 +143,7 @@ class Fit:
         left = unshared * np.nansum(self.residuals(sample, 0) ** 2)
         return float((apart**2).sum() / left) if left else 0.0
 
-    @property
+    @cached_property
     def mean_residuals(self) -> Floats:
         """The sample's residuals over all splits, with 0 for a missing target. Axes (row, level after the first)."""
         each = [self.residuals(self._study.sample, repeat) for repeat in range(self._study.repeats)]

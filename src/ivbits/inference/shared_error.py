@@ -39,7 +39,7 @@ def beyond_noise(squares: Floats, variances: Floats) -> Floats:
 def unseen(study: CrossFit, first: Sequence[Fit], second: Sequence[Fit]) -> float:
     """Return the allowance for a bias that the rows which the models learn from are too few to show."""
     sample, allowance = study.sample, 0.0
-    multiple, rows = study.description.n / len(sample), _effective(sample.weight)
+    multiple, rows = study.multiple, _effective(sample.weight)
     taught = _effective(sample.weight[study.training(0, 0)])
     if study.can_miss_terms:
         allowance += multiple * min(rows * (_JUST_MISSED / taught) ** 2, _MOST_UNSEEN)
@@ -68,7 +68,7 @@ def seen(study: CrossFit, residuals: Floats, fit: Fit, *, signed: bool = False) 
             bias = mean.estimate()
             counted = bias.value * (not signed or bias.value @ products.sum(axis=0) > 0)
             found[at] += ratio(beyond_noise(counted**2, bias.error**2), (products**2).sum(axis=0)).sum()
-    return float(found.max(initial=0)) * study.description.n / len(sample)
+    return float(found.max(initial=0)) * study.multiple
 
 
 def whole(study: CrossFit, first: Fit, others: Sequence[Fit]) -> float:
