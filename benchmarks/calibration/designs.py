@@ -6,7 +6,7 @@ import numpy as np
 
 from ivbits import Table
 from ivbits.core.arrays import normalised
-from ivbits.core.table import Clusters, Weights
+from ivbits.core.weights import Clusters, Weights
 
 
 def independent(joint, n, random):

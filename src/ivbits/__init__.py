@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from ivbits.core.description import Description as Description
     from ivbits.core.description import Overlap as Overlap
     from ivbits.core.estimand import Estimand as Estimand
-    from ivbits.core.table import Clusters as Clusters
     from ivbits.core.table import Table as Table
-    from ivbits.core.table import Weights as Weights
     from ivbits.core.variable import Variable as Variable
+    from ivbits.core.weights import Clusters as Clusters
+    from ivbits.core.weights import Weights as Weights
     from ivbits.data.labels.bins import Cuts as Cuts
     from ivbits.data.labels.bins import InformativeCuts as InformativeCuts
     from ivbits.data.labels.bins import Quantiles as Quantiles
@@ -94,8 +94,8 @@ _HOMES = {
     "ProofError": "errors",
     "Estimand": "core.estimand",
     "Variable": "core.variable",
-    "Clusters": "core.table",
-    "Weights": "core.table",
+    "Clusters": "core.weights",
+    "Weights": "core.weights",
     "Analysis": "results.analysis",
     "Bounds": "results.bounds",
     "Comparison": "results.bounds",

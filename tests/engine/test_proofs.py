@@ -19,7 +19,7 @@ from ivbits.models.entropy.polytope import least_over_types
 from ivbits.models.entropy.vertices import heaviest_state, product_vertices
 from ivbits.models.evidence import Evidence
 from ivbits.models.goal import Goal, Least
-from ivbits.optimize import highs
+from ivbits.optimize import highs, linear
 from ivbits.optimize.branch_and_bound import BranchAndBound
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.program import Builder
@@ -130,25 +130,30 @@ def test_decomposition_comes_close_to_the_joint_search():
 @pytest.mark.parametrize("lie", ["infeasible", "fails", "noise"])
 @pytest.mark.parametrize("options", [{}, {"levels": 4}, {"strata": 4}], ids=["binary", "large", "strata"])
 def test_a_lying_solver_only_widens(monkeypatch, lie, options):
-    honest, rng = highs.solve, np.random.default_rng(0)
+    honest, rng, lies = linear.solve, np.random.default_rng(0), []
 
-    def solve(cost, constraints, *rest, **options):
-        answer = honest(cost, constraints, *rest, **options)
+    def spoilt(answer, columns, rows):
         if rng.random() < 0.4:
             return answer
-        duals = rng.normal(size=len(constraints.row_lower))
+        lies.append(1)
+        duals = rng.normal(size=rows)
         if lie == "noise" and answer.point is not None:
-            return highs.Solution(
-                answer.point + 0.01 * rng.normal(size=len(cost)), answer.duals + 0.01 * duals, None
-            )
+            return highs.Solution(answer.point + 0.01 * rng.normal(size=columns), answer.duals + 0.01 * duals)
         return highs.Solution(None, None if lie == "fails" else duals, None, ray=lie == "infeasible")
 
-    monkeypatch.setattr(highs, "solve", solve)
+    def solve(cost, batch, *rest, **options):
+        return [spoilt(one, len(cost), len(batch.row_upper)) for one in honest(cost, batch, *rest, **options)]
+
+    def solve_one(cost, constraints, *rest, solver=highs.solve, **options):
+        return spoilt(solver(cost, constraints, *rest, **options), len(cost), len(constraints.row_upper))
+
+    monkeypatch.setattr(linear, "solve", solve)
+    monkeypatch.setattr(highs, "solve", solve_one)
     for seed in range(2):
         model = simulate.valid(confounding=(0.05, 0.9), rng=seed, **options)
         assert not ivbits.falsify(model.table, model.confounding, budget=0.03).falsified
         found = ivbits.bounds(model.table, model.confounding, budget=0.03)
-        assert found.lower <= model.effect <= found.upper
+        assert lies and found.lower <= model.effect <= found.upper
 
 
 def test_a_spent_budget_only_widens():

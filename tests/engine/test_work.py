@@ -36,16 +36,16 @@ def test_a_linear_program_that_is_cut_short_still_gives_a_bound():
         assert work.most > -0.3 * cost
 
 
-def test_the_number_of_threads_does_not_change_an_answer(monkeypatch):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_number_of_threads_does_not_change_an_answer(monkeypatch, compiled):
     model, floors, asked = simulate.valid(levels=3, confounding=(0.6, 0.9), rng=1), [], []
-    allowed, effort = ModelClass(entropy=EntropyLimit(model.confounding)), Effort(witnesses=False, stages=2)
-    for threads in (1, 3):
-        with ThreadPoolExecutor(threads) as pool:
-            monkeypatch.setattr(parallel, "_threads", lambda _, pool=pool: asked.append(1) or pool)
-            work = Work(1500)
-            floors.append(
-                (bracket(effect(3), Evidence(model.table.mass), allowed, work, effort).lower, work.left)
-            )
+    allowed, effort = ModelClass(entropy=EntropyLimit(model.confounding)), Effort(stages=2)
+    for helpers in (0, 3):
+        with ThreadPoolExecutor(3) as pool:
+            monkeypatch.setattr(parallel, "_threads", lambda _, team=(pool, helpers): asked.append(1) or team)
+            work = Work(4000, compiled=compiled)
+            found = bracket(effect(3), Evidence(model.table.mass), allowed, work, effort)
+            floors.append((found.lower, found.upper, work.left))
     assert asked and floors[0] == floors[1]
 
 
@@ -61,8 +61,8 @@ def test_annealing_keeps_a_limit_and_lowers_the_effect(assignment, strata):
     evidence = Evidence(model.table.mass)
     allowed = ModelClass(assignment, entropy=EntropyLimit(model.confounding + 0.2))
     found = Annealing(effect(3), evidence, allowed).run(Work(1e4))
-    assert found.meets(evidence, allowed)
-    assert effect(3).achieved(found, evidence, assignment) < model.effect
+    assert found and all(one.meets(evidence, allowed) for one in found)
+    assert min(effect(3).achieved(one, evidence, assignment) for one in found) < model.effect
 
 
 def test_merged_outcomes_still_cap_the_heaviest_state(monkeypatch):

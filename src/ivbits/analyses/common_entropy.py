@@ -11,7 +11,8 @@ from ivbits.analyses.tables.budget import Budget
 from ivbits.analyses.tables.fit import least_result
 from ivbits.analyses.tables.problem import Problem
 from ivbits.core.assumptions import Assumptions
-from ivbits.core.table import Table, checked_array
+from ivbits.core.cells import checked_array
+from ivbits.core.table import Table
 from ivbits.errors import InputError
 from ivbits.inference.region import Region
 from ivbits.results.least import CommonEntropy

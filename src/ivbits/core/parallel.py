@@ -1,7 +1,7 @@
 """Running independent tasks on several cores. The results come in order, whatever the number of workers."""
 
-import operator
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import suppress
@@ -29,15 +29,32 @@ def in_parallel(
     return _run(tasks, max(min(workers or cores(), len(tasks)), 1), "threading" if threads else "loky")
 
 
-def in_threads(tasks: Sequence[Callable[[], Value]]) -> list[Value]:
-    """Return the results of short tasks that release the interpreter's lock, from threads that are kept."""
-    return list(_threads(os.getpid()).map(operator.call, tasks))
+def share_out(tasks: Sequence[Callable[[], Value]]) -> list[Value]:
+    """Return the results of tasks that mostly release the interpreter's lock. Idle threads help this one with them."""
+    found: dict[int, Value] = {}
+    places = iter(range(len(tasks)))
+
+    def take() -> None:
+        for place in places:
+            found[place] = tasks[place]()
+
+    pool, helpers = _threads(os.getpid())
+    helping = [pool.submit(take) for _ in range(min(helpers, len(tasks) - 1))]
+    try:
+        take()
+    finally:
+        deque(places, 0)  # After a failure, no more are begun.
+        # A helper that has not begun may be waiting for the thread that runs this.
+        begun = [helper for helper in helping if not helper.cancel()]
+    for helper in begun:
+        helper.result()
+    return [found[place] for place in range(len(tasks))]
 
 
 @cache
-def _threads(_process: int) -> Executor:
-    """Return the pool of this process. A forked one needs its own."""
-    return ThreadPoolExecutor(cores())
+def _threads(_process: int) -> tuple[Executor, int]:
+    """Return the pool of this process, and how many of its threads one caller may use. A fork needs its own."""
+    return ThreadPoolExecutor(cores()), cores() - 1
 
 
 def attempts(

@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ivbits.core.arrays import Floats, Indices, Mask, Pair
-from ivbits.core.cells import Labels, checked_counts, checked_joint, labelled_axes, two_sample_cells
-from ivbits.core.cells import checked_array as checked_array
+from ivbits.core.cells import (
+    Labels,
+    checked_counts,
+    checked_joint,
+    labelled_axes,
+    two_sample_cells,
+)
 from ivbits.core.numbers import rate_range
 from ivbits.core.public import public
 from ivbits.core.sizes import check_cells, check_levels
 from ivbits.core.variable import Level, Variable, numbered
-from ivbits.core.weights import BY_RATE, outcome_factors
-from ivbits.core.weights import Clusters as Clusters
-from ivbits.core.weights import Weights as Weights
+from ivbits.core.weights import BY_RATE, Clusters, Weights, outcome_factors
 from ivbits.errors import InputError, Parameter
 
 

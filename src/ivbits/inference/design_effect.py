@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
-from ivbits.core.table import Clusters, Table
+from ivbits.core.table import Table
+from ivbits.core.weights import Clusters
 
 Response = Literal["treatment", "outcome"]
 Margins = dict[tuple[int, ...], int]  # The axes that each sums over, and its sign by inclusion and exclusion.

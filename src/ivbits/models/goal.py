@@ -69,6 +69,7 @@ class Effort:
             it, and stops at a witness within `gap` of it.
         memory: Where a run of like searches, such as those along a curve, may each leave a start for the next.
         relaxed: Whether a search over entropy that runs out falls back on influence, which is at most H(U).
+        by_rank: Whether the table's rank may raise a floor on H(U) past what the heaviest state's weight proves.
     """
 
     gap: float = 1e-3
@@ -80,6 +81,7 @@ class Effort:
     known: float = -math.inf
     memory: dict[Hashable, Any] | None = field(default=None, compare=False)
     relaxed: bool = True
+    by_rank: bool = True
 
 
 @dataclass(frozen=True)

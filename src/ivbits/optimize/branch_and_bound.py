@@ -9,24 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats
+from ivbits.optimize.branching import Branching, split_points
 from ivbits.optimize.highs import Basis
 from ivbits.optimize.intervals import Intervals
-from ivbits.optimize.program import Program, least_entropy
-from ivbits.optimize.relaxation import Relaxation, Relaxed
+from ivbits.optimize.program import Program
+from ivbits.optimize.relaxation import Relaxation
 from ivbits.optimize.smooth import SmoothProgram
 from ivbits.optimize.successive_lp import SuccessiveLP
 from ivbits.optimize.work import Work
 
 _FEASIBLE = 1e-8
-_NARROWEST = 1e-9
 _LOCAL_STEPS, _FIRST_MOVE = 6, 0.3  # Of the local search for a better point.
-_TOWARD_MIDDLE, _LEAST_SIDE = (
-    0.3,
-    0.15,
-)  # Where a range is split: from the relaxed point, and from either end.
-_ENTROPY_WEIGHT, _LEAST_WEIGHT = 4, 0.03  # On a term's error, beside its duals, in choosing what to split.
-_LARGEST_BATCH, _BATCH_ENTRIES = 16, 12_000  # Batches of boxes spread NumPy's overhead on small programs.
+# Boxes are split in batches of about so many entries, which spreads NumPy's overhead and fills the cores.
+_LARGEST_BATCH, _BATCH_ENTRIES, _COMPILED_BATCH_ENTRIES = 16, 12_000, 40_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,7 @@ class _Node(NamedTuple):
     point: Floats
     variable: int
     split: float
+    blame: float
 
 
 class BranchAndBound:
@@ -67,10 +64,9 @@ class BranchAndBound:
     def __init__(self, program: Program, cost: Floats) -> None:
         self._program, self._cost = program, cost
         self._intervals, self._relaxation = Intervals(program, cost), Relaxation(program)
-        self._batch = min(max(_BATCH_ENTRIES // (len(program.value) + program.size), 1), _LARGEST_BATCH)
         self._open: list[_Node] = []
         self._serial = itertools.count()
-        self._first_width = np.maximum(program.upper - program.lower, _NARROWEST)
+        self._branching = Branching(program, self._relaxation)
         self._rounds = 0
         self._cutoff = math.inf  # Everything discarded costs at least this.
         self._best: tuple[float, Floats | None] = (math.inf, None)
@@ -102,12 +98,14 @@ class BranchAndBound:
         def finished() -> bool:
             return not self._open or max(self._open[0].bound, known) >= target(self._cutoff, gap, pivot)
 
+        entries = _COMPILED_BATCH_ENTRIES if work.compiled else _BATCH_ENTRIES
+        batch = min(max(entries // (len(self._program.value) + self._program.size), 1), _LARGEST_BATCH)
         while not work.spent and not finished():
             if self._wants_point():
                 self._descend(self._open[0].point, gap, work)
             parents: list[_Node] = []
             enough = target(self._cutoff, gap, pivot)
-            while self._open and self._open[0].bound < enough and len(parents) < self._batch:
+            while self._open and self._open[0].bound < enough and len(parents) < batch:
                 parents.append(heapq.heappop(self._open))
             self._branch(parents, work)
         value, point = self._best
@@ -145,17 +143,27 @@ class BranchAndBound:
             boxes[2 * place + 1, parent.variable] = -parent.split
         if splittable:
             inherited = np.repeat([parent.bound for parent in splittable], 2)
-            self._evaluate(boxes, inherited, [parent.basis for parent in splittable for _ in range(2)], work)
+            bounds = self._evaluate(
+                boxes, inherited, [parent.basis for parent in splittable for _ in range(2)], work
+            )
+            with np.errstate(invalid="ignore"):
+                rises = (np.minimum(bounds, self._cutoff) - inherited).reshape(-1, 2)
+            variables, blame = zip(*((parent.variable, parent.blame) for parent in splittable), strict=True)
+            self._branching.learn(np.array(variables), np.array(blame), rises)
 
-    def _evaluate(self, boxes: Floats, inherited: Floats, bases: list[Basis], work: Work) -> None:
+    def _evaluate(self, boxes: Floats, inherited: Floats, bases: list[Basis], work: Work) -> Floats:
+        """Bound some boxes, and open those that may hold a point under the cutoff. Return the bounds."""
         self._rounds += 1
         work.spend(3 + len(boxes) * len(self._program.value) / 2000)
-        alive = self._intervals.tighten(boxes, self._cutoff)
+        alive = self._intervals.tighten(boxes, self._cutoff, work.compiled)
+        found = np.full(len(boxes), np.inf)
         if not alive.any():
-            return
+            return found
         boxes, size = boxes[alive], self._program.size
-        relaxed = self._relaxation.solve(self._cost, boxes, list(itertools.compress(bases, alive)), work)
-        variable, split, error = self._choose(boxes, relaxed)
+        relaxed = self._relaxation.solve(
+            self._cost, boxes, list(itertools.compress(bases, alive)), work, self._cutoff
+        )
+        variable, blame, error = self._branching.choose(boxes, relaxed)
         for box in np.flatnonzero(relaxed.solved & (error <= _FEASIBLE)).tolist():
             self._offer(float(self._cost @ relaxed.point[box]), relaxed.point[box])
         if self._cutoff < math.inf:
@@ -165,41 +173,11 @@ class BranchAndBound:
             below, above = boxes[:, :size].copy(), boxes[:, size:].copy()
             np.minimum(above, room - below, out=boxes[:, size:], where=relaxed.reduced > 0)
             np.minimum(below, room - above, out=boxes[:, :size], where=relaxed.reduced < 0)
-        places = np.arange(len(boxes))
-        low, high = -boxes[places, variable], boxes[places, variable + size]
-        near, far = 1 - _LEAST_SIDE, _LEAST_SIDE
-        split = np.clip(split, near * low + far * high, far * low + near * high)
+        split = split_points(boxes, relaxed, variable)
         bounds = np.maximum(relaxed.bound, inherited[alive]).tolist()
         for box, bound in enumerate(bounds):
             if bound < self._cutoff:
                 details = (boxes[box], relaxed.bases[box], relaxed.point[box], int(variable[box]), split[box])
-                heapq.heappush(self._open, _Node(bound, next(self._serial), *details))
-
-    def _choose(self, boxes: Floats, relaxed: Relaxed) -> tuple[Indices, Floats, Floats]:
-        """Return for each box the variable to split (-1 for none), where, and the relaxed point's error."""
-        program, point = self._program, relaxed.point
-        count, size = point.shape
-        product, left, right = program.products
-        on_products, on_entropies = self._relaxation.term_duals(relaxed.duals)
-        errors = np.abs(point[:, product] - point[:, left] * point[:, right])
-        blamed, weights = right, on_products
-        if program.entropies.size:
-            bits, mass, cap = program.entropies
-            under_cap = least_entropy(point[:, mass], boxes[:, cap + size])[0]
-            by_cap = least_entropy(point[:, mass], point[:, cap])[0] - under_cap
-            by_mass = np.maximum(under_cap - point[:, bits], 0)
-            errors = np.concatenate([errors, by_mass, np.minimum(by_cap, 1)], axis=1)
-            blamed = np.concatenate([right, mass, cap])
-            weights = np.concatenate([on_products, *[_ENTROPY_WEIGHT * on_entropies] * 2], axis=1)
-        width = boxes[:, :size] + boxes[:, size:]
-        # Where the solver gave no point, the widest variable is split.
-        blame = np.where(relaxed.solved[:, None], errors * (weights + _LEAST_WEIGHT), width[:, blamed])
-        slots = (blamed + size * np.arange(count)[:, None]).ravel()
-        score = np.bincount(slots, blame.ravel(), count * size).reshape(count, size)
-        # Splitting a variable that is already narrow removes little of the error that it is blamed for.
-        score = score * np.sqrt(np.where(width > _NARROWEST, width, 0.0) / self._first_width)
-        places, variable = np.arange(count), score.argmax(axis=1)
-        middle = (boxes[places, variable + size] - boxes[places, variable]) / 2
-        moved = (1 - _TOWARD_MIDDLE) * point[places, variable] + _TOWARD_MIDDLE * middle
-        split = np.where(relaxed.solved, moved, middle)
-        return np.where(score[places, variable] > 0, variable, -1), split, errors.max(axis=1, initial=0.0)
+                heapq.heappush(self._open, _Node(bound, next(self._serial), *details, blame[box]))
+        found[alive] = bounds
+        return found

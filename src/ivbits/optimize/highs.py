@@ -4,13 +4,13 @@ from threading import local
 from typing import Any, NamedTuple
 
 import numpy as np
-from highspy import Highs, HighsBasis, HighsModelStatus, HighsStatus, MatrixFormat, ObjSense
+from highspy import Highs, HighsModelStatus, HighsStatus, MatrixFormat, ObjSense
 
 from ivbits.core.arrays import Floats
 from ivbits.optimize.certificate import Constraints
 from ivbits.optimize.work import Work
 
-Basis = HighsBasis | None
+Basis = Any  # Each solver's own, or None.
 
 _OPTIONS: dict[str, Any] = {
     "output_flag": False,
@@ -48,7 +48,7 @@ def solve(
     Pricing by the steepest edge, in place of Devex, pays on a large program that is solved only once.
     """
     rows, columns, entries = len(constraints.row_lower), len(cost), len(constraints.row)
-    per_pivot = (1 + rows + entries / 8) / 2500
+    per_pivot = pivot_work(constraints)
     if work.most < per_pivot * (1 if basis else _LEAST_PIVOTS_PER_ROW * rows):
         return Solution()
     solver = _solver()
@@ -74,7 +74,7 @@ def solve(
     counted, pivots = solver.getInfoValue("simplex_iteration_count")
     # After a failed run the count is whatever was in memory.
     pivots = pivots if counted == HighsStatus.kOk else rows
-    work.spend(0.6 + per_pivot * (8 + pivots))
+    work.spend(solve_work(per_pivot, pivots))
     status = solver.getModelStatus()
     if status == HighsModelStatus.kOptimal:
         found = solver.getSolution()
@@ -85,6 +85,16 @@ def solve(
     if status == HighsModelStatus.kIterationLimit and (found := solver.getSolution()).dual_valid:
         return Solution(None, np.array(found.row_dual))
     return Solution()
+
+
+def pivot_work(constraints: Constraints) -> float:
+    """Return the work that one pivot is counted as."""
+    return (1 + len(constraints.row_upper) + len(constraints.row) / 8) / 2500
+
+
+def solve_work(per_pivot: float, pivots: int) -> float:
+    """Return the work of a whole solve."""
+    return 0.6 + per_pivot * (8 + pivots)
 
 
 def _solver() -> Any:

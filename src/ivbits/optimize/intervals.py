@@ -4,12 +4,14 @@ A box is stored as one vector (-lower, upper), so that every deduction is "this 
 Boxes come in batches, with axes (box, entry).
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from ivbits.core.arrays import Floats, Mask
+from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.optimize.program import Program, least_entropy
 
-_PAD = 1e-13
+_PAD, _ROUNDS = 1e-13, 3
 
 
 class Intervals:
@@ -31,23 +33,32 @@ class Intervals:
         self._cost_slack = 1 + (program.rounding + np.abs(cost) @ program.margins.variables)
         self._size, self._weight = size, np.abs(value)
         self._source = column + size * (value < 0)
-
+        self._products, self._entropies = program.products, program.entropies
         product, left, right = program.products
         bits, mass, cap = program.entropies
         self._factors = np.concatenate([product, left, right, product + size, left + size, right + size])
         self._arguments = np.concatenate([mass, mass + size, cap + size, cap + size])
-        # More rounds pay only where the linear program that follows is costly.
-        self._rounds = 6 if bits.size and product.size > 50 else 3
         self._targets = np.concatenate([column + size * (value > 0), self._factors, bits])
-        self._order = np.argsort(self._targets, kind="stable")
-        self._reached, self._groups = np.unique(self._targets[self._order], return_index=True)
 
-    def tighten(self, boxes: Floats, cutoff: float) -> Mask:
+    @cached_property
+    def _grouped(self) -> tuple[Indices, Indices, Indices]:
+        """The order that brings the deductions about each entry together, those entries, and where each begins."""
+        order = np.argsort(self._targets, kind="stable")
+        return order, *np.unique(self._targets[order], return_index=True)
+
+    def tighten(self, boxes: Floats, cutoff: float, compiled: bool = False) -> Mask:
         """Shrink the boxes in place. Return which may still hold a feasible point that costs at most `cutoff`."""
         size = self._size
         self._limit[-1] = min(cutoff, 1e30) + self._cost_slack
         alive = np.ones(len(boxes), bool)
-        for _ in range(self._rounds):
+        if compiled:
+            from ivbits.optimize.propagation import tighten
+
+            rows = np.append(self._starts, len(self._row)), self._source, self._weight, self._limit
+            tighten(boxes, *rows, self._products, self._entropies, _PAD, alive)
+            return alive
+        order, reached, groups = self._grouped
+        for _ in range(_ROUNDS):
             own = boxes.take(self._source, axis=1)
             slack = self._limit + np.add.reduceat(own * self._weight, self._starts, axis=1)
             found = [slack.take(self._row, axis=1) / self._weight - own]
@@ -55,10 +66,10 @@ class Intervals:
                 found += self._from_products(boxes)
             if len(self._arguments):
                 found.append(self._from_entropies(boxes))
-            limits = np.concatenate(found, axis=1).take(self._order, axis=1)
-            best = np.minimum.reduceat(limits, self._groups, axis=1) + _PAD
+            limits = np.concatenate(found, axis=1).take(order, axis=1)
+            best = np.minimum.reduceat(limits, groups, axis=1) + _PAD
             shrunk = boxes.copy()
-            shrunk[:, self._reached] = np.minimum(best, boxes.take(self._reached, axis=1))
+            shrunk[:, reached] = np.minimum(best, boxes.take(reached, axis=1))
             alive &= (shrunk[:, :size] + shrunk[:, size:]).min(axis=1) >= 0
             np.copyto(boxes, shrunk, where=alive[:, None])
         return alive

@@ -1,19 +1,17 @@
 """The linear relaxation of a program on a box, and the bound that its duals prove."""
 
-from functools import partial
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
-from ivbits.core.parallel import in_threads
-from ivbits.optimize import highs
+from ivbits.optimize import linear
 from ivbits.optimize.certificate import Constraints, Margins, certify
 from ivbits.optimize.highs import Basis
 from ivbits.optimize.program import Program, RowType, least_entropy
 from ivbits.optimize.work import Work
 
-_ROWS_FOR_THREADS = 300  # HiGHS releases the interpreter's lock, but a smaller solve is mostly Python.
 _STEEPEST = 1100.0  # No entropy's slope reaches this in floating point.
 
 
@@ -33,14 +31,14 @@ class Relaxation:
 
     def __init__(self, program: Program, *, steepest_edge: bool = False) -> None:
         self._program, self._steepest_edge = program, steepest_edge
-        self.linear = linear = program.row_type != RowType.IMPLIED
-        entries = linear[program.row]
-        self._rows = rows = int(linear.sum())
+        self.linear = kept = program.row_type != RowType.IMPLIED
+        entries = kept[program.row]
+        self._rows = rows = int(kept.sum())
         planes, lines = 4 * program.products.shape[1], 2 * program.entropies.shape[1]
         self._values = program.value[entries]
         self._row = np.concatenate(
             [
-                (np.cumsum(linear) - 1)[program.row[entries]],
+                (np.cumsum(kept) - 1)[program.row[entries]],
                 rows + np.arange(planes).repeat(3),
                 rows + planes + np.arange(lines).repeat(2),
             ]
@@ -52,40 +50,32 @@ class Relaxation:
                 program.entropies[:2].T.repeat(2, axis=0).ravel(),
             ]
         )
-        self._row_lower = program.row_lower[linear]
-        self._row_upper = np.concatenate([program.row_upper[linear], np.full(planes + lines, np.inf)])
+        self._row_lower = program.row_lower[kept]
+        self._row_upper = np.concatenate([program.row_upper[kept], np.full(planes + lines, np.inf)])
         slack = program.rounding * np.repeat([4, _STEEPEST], [planes, lines])
-        self._margins = Margins(np.r_[program.margins.rows[linear], slack], program.margins.variables)
+        self._margins = Margins(np.r_[program.margins.rows[kept], slack], program.margins.variables)
         # The corners of the box at which the four planes touch, as positions in (-lower, upper).
         self._left = program.products[1, :, None] + program.size * np.array([0, 1, 0, 1])
         self._right = program.products[2, :, None] + program.size * np.array([0, 1, 1, 0])
         self._side = np.array([1.0, 1.0, -1.0, -1.0])
 
-    def solve(self, cost: Floats, boxes: Floats, bases: list[Basis], work: Work) -> Relaxed:
-        """Minimise the cost on each box, given as (-lower, upper), starting from the bases."""
+    def solve(
+        self, cost: Floats, boxes: Floats, bases: list[Basis], work: Work, cutoff: float = math.inf
+    ) -> Relaxed:
+        """Minimise the cost on each box, given as (-lower, upper), from the bases. It may stop above the cutoff."""
         count, size = len(boxes), self._program.size
         lower, upper = -boxes[:, :size], boxes[:, size:]
         values, row_lower = self._matrices(boxes)
+        batch = Constraints(lower, upper, self._row, self._column, values, row_lower, self._row_upper)
+        solutions = linear.solve(cost, batch, bases, work, cutoff, steepest_edge=self._steepest_edge)
         point, duals = np.zeros((count, size)), np.zeros(row_lower.shape)
         (solved, ray), bases = np.zeros((2, count), bool), list(bases)
-        shares = [Work(0.0, work.most / count) for _ in range(count)]
-
-        def one(box: int) -> highs.Solution:
-            matrix = (self._row, self._column, values[box])
-            constraints = Constraints(lower[box], upper[box], *matrix, row_lower[box], self._row_upper)
-            return highs.solve(cost, constraints, shares[box], bases[box], steepest_edge=self._steepest_edge)
-
-        tasks = [partial(one, box) for box in range(count)]
-        together = count > 1 and len(self._row_upper) >= _ROWS_FOR_THREADS
-        for box, solution in enumerate(in_threads(tasks) if together else [task() for task in tasks]):
-            # Where the work does not cover a solve, the search can go no further.
-            work.spend(-shares[box].left or max(work.left, 0.0))
+        for box, solution in enumerate(solutions):
             bases[box], ray[box] = solution.basis, solution.ray
             if solution.point is not None:
                 point[box], solved[box] = solution.point, True
             if solution.duals is not None:
                 duals[box] = solution.duals
-        batch = Constraints(lower, upper, self._row, self._column, values, row_lower, self._row_upper)
         # A ray proves, with a zero cost, that the box is empty.
         bound, reduced = certify(cost * ~ray[:, None], batch, duals, self._margins)
         bound = np.where(ray, np.where(bound > 0, np.inf, -np.inf), bound)

@@ -8,12 +8,13 @@ only steers the proof or is checked afterwards, so it need not succeed.
 import numpy as np
 
 from ivbits.core.arrays import Floats
-from ivbits.optimize import highs
+from ivbits.optimize import highs, linear
 from ivbits.optimize.certificate import Constraints
 from ivbits.optimize.smooth import Iterate, SmoothProgram
 from ivbits.optimize.work import Work
 
 _VIOLATION_PRICE = 1e4
+_MOST_VIOLATION = 100.0
 _MOVE_PRICE = 1e-6  # Keeps factors that do not matter from wandering.
 _REPAIR_PRICE = 1e2  # Outweighs the cost, so that factors move only to restore feasibility.
 _REPAIRS = 6
@@ -41,6 +42,8 @@ class SuccessiveLP:
         self._column = np.concatenate(
             [smooth.column, twin[smooth.column[mirrored]], np.arange(self._slacks, self._columns)]
         )
+        self._order = self._row.argsort(kind="stable")
+        self._row, self._column = self._row[self._order], self._column[self._order]
         self._basis: highs.Basis = None
 
     def run(
@@ -97,17 +100,18 @@ class SuccessiveLP:
         cost, lower, upper = np.zeros((3, self._columns))
         cost[:size], cost[size : self._slacks] = gradient, price * factor_mass - gradient[factors]
         cost[factors] += price * factor_mass
-        cost[self._slacks :], upper[self._slacks :] = _VIOLATION_PRICE, np.inf
+        cost[self._slacks :], upper[self._slacks :] = _VIOLATION_PRICE, _MOST_VIOLATION
         lower[:size], upper[:size] = smooth.lower - free, smooth.upper - free
         upper[size : self._slacks] = np.minimum(limit, -lower[factors])
         lower[factors], upper[factors] = 0.0, np.minimum(limit, upper[factors])
 
-        values = np.concatenate([jacobian, -jacobian[self._mirrored], self._slack_values])
+        values = np.concatenate([jacobian, -jacobian[self._mirrored], self._slack_values])[self._order]
         room = (smooth.row_lower - here.activity, smooth.row_upper - here.activity)
-        constraints = Constraints(lower, upper, self._row, self._column, values, *room)
-        step, _, self._basis, _ = highs.solve(
-            cost, constraints, work, self._basis, scale=len(factors) > _MOST_FACTORS_UNSCALED
+        batch = Constraints(
+            lower[None], upper[None], self._row, self._column, values[None], room[0][None], room[1]
         )
+        scale = len(factors) > _MOST_FACTORS_UNSCALED
+        ((step, _, self._basis, _),) = linear.solve(cost, batch, [self._basis], work, scale=scale)
         work.spend(1)
         if step is None:
             return None

@@ -12,6 +12,7 @@ from ivbits.optimize.work import Work
 
 MAX_STRATUM_CELLS = 4096
 MAX_PROGRAM_CELLS = 10_000
+_MOST_CELLS_UNCOMPILED = 12  # Smaller tables are done before the compiled solver would be loaded.
 _RARE = 0.05  # Of people outside the commonest outcome.
 _FINEST_GAP = 2e-5
 
@@ -89,7 +90,8 @@ class Budget:
         """Return the allowance for one search, which may take a `share` of the plan's most."""
         allowance = self.factor * (plan.units + plan.per_stratum * (len(table.cells) - 1))
         most = share * plan.most * max(self.factor, 1.0)
-        return Work(allowance, most, None if self._bar is None else self._bar.update)
+        report = None if self._bar is None else self._bar.update
+        return Work(allowance, most, report, compiled=table.cells.size > _MOST_CELLS_UNCOMPILED)
 
     def effort(self, plan: Plan, scale: float = 1.0) -> Effort:
         """Return how hard to try, with the plan's gap times `scale`. A larger budget aims closer."""

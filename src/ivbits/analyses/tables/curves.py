@@ -14,10 +14,10 @@ from ivbits.analyses.tables.model_class import influence_limit
 from ivbits.analyses.tables.problem import AS_GIVEN, Problem, Scope, theorem
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Influence
+from ivbits.core.cells import checked_array
 from ivbits.core.estimand import Estimand
 from ivbits.core.ranges import overlap
 from ivbits.core.seeds import whole_number
-from ivbits.core.table import checked_array
 from ivbits.errors import InputError, Parameter
 from ivbits.models.assumptions import Leak, ModelClass
 from ivbits.models.goal import Least

@@ -137,8 +137,8 @@ def _set_apart(problem: Problem, allowed: ModelClass) -> Floats:
             as_given(problem.table.stratum(place)),
         )
         units = problem.budget.factor * plans.STRATUM.units
-        # Only the first stage's floor is one on the share too. A floor from influence is not.
-        effort = replace(plans.STRATUM.effort, stages=1, relaxed=False)
+        # Only the first stage's floor is one on the share too. A floor from influence or from rank is not.
+        effort = replace(plans.STRATUM.effort, stages=1, relaxed=False, by_rank=False)
         needs = bracket(Goal(Least.ENTROPY), part, within, work.apart(units), effort)
         apart[place] = shares[place] * (1 - dominant_share(max(needs.lower, 0.0)) - 1e-7)
     return apart

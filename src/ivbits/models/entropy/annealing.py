@@ -1,18 +1,17 @@
-"""Witnesses for large tables, by Gauss-Newton steps on misfit/τ + cost while the temperature τ falls.
+"""Witnesses for tables with more than two levels, by lowering the temperature τ in misfit/τ + cost from many starts.
 
-The cost is H(U) or a contrast, and the other is held under its limit. Every mass moves in proportion to itself. A
-step's linear system then has one small dense block for each treatment, and the blocks are joined only by the rows
-that give each state the same weight in every arm. Arrays have the treatment first: the table is (v, x, z, y), the
-uptake (v, x, z, u), and the response (v, x, u, y). What is found is checked afterwards.
+The cost is H(U) or a contrast, and the other is held under its limit. The local minima differ mostly in what the light
+states do at one treatment level or another, so most starts are the best model so far with two levels drawn afresh.
+Arrays have the axes of `cooling`, which takes the steps. What is found is checked afterwards.
 """
 
-import itertools
 import math
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, normalised
+from ivbits.core.parallel import share_out
 from ivbits.models.assumptions import EntropyLimit, Exchangeable, ModelClass
 from ivbits.models.entropy.vertices import heaviest_products
 from ivbits.models.evidence import Evidence
@@ -20,47 +19,57 @@ from ivbits.models.goal import Goal, Least
 from ivbits.models.mixture import TOLERANCE, Mixture
 from ivbits.optimize.work import Work
 
-# Each start's first temperature, and the share of the heaviest product table that its first states take.
-_STARTS = ((1e-2, 0.9), (1e-4, 0.99), (1e-3, 0.95), (3e-2, 0.8), (3e-3, 0.9), (3e-4, 0.97))
-_NEAR_LEAD = (5e-4, 0.98)
-_PEELED, _EXTRA_STATES = 3, 3
-_STEPS, _FEWEST_STEPS, _COOLING = 60, 20, 300  # While τ falls by that factor.
-_QUENCH, _COLDEST, _REPAIRS = 15, 1e-10, 15
-_FIRST_STRIDE, _LONGEST_STRIDE = 0.3, 2.0
-_LIGHTEST = 0.03  # Times τ. A state this light costs little, and can still grow.
+_EXTRA_STATES = 3
+_LEAST_HOT, _MOST_HOT = 5e-4, 3e-2  # Each start draws its first temperature from this range.
+_FROM_LEAD, _FROM_PEELED = 5e-4, 1e-2
+_PEELED, _EASE = 3, 0.93  # The heaviest product tables to start from, and the share of each.
+_STEPS, _FEWEST_STEPS, _COOLING = 70, 20, 1000  # While τ falls by that factor.
+_QUENCH, _COLDEST, _REPAIRS = 20, 1e-10, 20
+_BLUR, _LEVELS_REDRAWN = 0.1, 2
 _SPARE = 30  # The share given to states that can correct any one cell, over the misfit.
-_NATS_PER_CONTRAST, _MARGIN, _TINY = 3.0, 1e-7, 1e-13
-_ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _OVERDRAFT = 6000, 2e6, 3
+_NATS_PER_CONTRAST, _MARGIN, _TINY = 1.5, 1e-7, 1e-13
+_PRICE_OF_MISSING = 20.0  # On the misfit and the excess, in choosing a model to start from.
+_ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _PER_RUN, _OVERDRAFT = 700, 4e5, 25, 3
 
-
-class _Function(NamedTuple):
-    """A value, and its derivatives by the uptake and by the response."""
-
-    value: float
-    by_uptake: Floats
-    by_response: Floats
+States = tuple[Floats, Floats]  # The uptake and the response.
 
 
 class Annealing:
     """The search for one goal, on a table that is known in full, with no limit but that on H(U)."""
 
     def __init__(self, goal: Goal, evidence: Evidence, allowed: ModelClass) -> None:
-        self._goal, self._assignment = goal, allowed.assignment
-        self._nats = allowed.entropy.bits * math.log(2)
+        from ivbits.models.entropy.cooling import CONTRAST, ENTROPY, Target
+
+        self._assignment, contrast = allowed.assignment, goal.contrast
         # An arm with no one in it is given the others' mean, which any model of them fits.
         table, known = allowed.assignment.table(evidence.joint), allowed.assignment.known_arms(evidence.joint)
         known = known[..., None, None]
-        self._table = np.where(known, table, table.mean(axis=1, keepdims=True, where=known)).swapaxes(1, 2)
-        self._arms = allowed.assignment.arm_weights(evidence.joint)[:, None, :, None]
+        self._table = (
+            np.where(known, table, table.mean(axis=1, keepdims=True, where=known)).swapaxes(1, 2).copy()
+        )
         strata, treatments, arms, outcomes = self._table.shape
-        # Differences between neighbouring arms. Axes (z, pair).
-        self._pairs = -np.diff(np.eye(arms))[:, : arms * (allowed.assignment == Exchangeable())]
+        exchangeable, lowered = allowed.assignment == Exchangeable(), goal.least is Least.CONTRAST
+        ceiling = math.inf if contrast is None else _NATS_PER_CONTRAST * goal.ceiling
+        self._target = Target(
+            self._table,
+            np.ascontiguousarray(allowed.assignment.arm_weights(evidence.joint)),
+            exchangeable,
+            np.zeros((treatments, outcomes))
+            + (0.0 if contrast is None else _NATS_PER_CONTRAST * contrast.scores),
+            np.ones(treatments)
+            if contrast is None or contrast.among is None
+            else np.eye(treatments)[contrast.among],
+            CONTRAST if lowered else ENTROPY,
+            (allowed.entropy.bits * math.log(2) if lowered else ceiling) - _MARGIN,
+        )
         self._states = min(arms, outcomes) + _EXTRA_STATES
-        cells, rows = arms * outcomes, self._pairs.shape[1] * self._states
-        entries = strata * (treatments * cells * (cells + rows) + rows**2)
-        self._per_step = 4 + entries * (1 / _ENTRIES_PER_UNIT + (cells + rows) / _OPERATIONS_PER_UNIT)
-        # The starts are part of the method, and must never vary.
-        self._starts, self._rng = itertools.cycle(_STARTS), np.random.default_rng(0)
+        cells, rows = arms * outcomes, (arms - 1) * exchangeable * self._states
+        operations = treatments * cells * (cells + rows) ** 2 + rows**3
+        entries = treatments * (cells + 8) * self._states
+        self._per_step = strata * (entries / _ENTRIES_PER_UNIT + operations / _OPERATIONS_PER_UNIT)
+        self._rng = np.random.default_rng(0)  # The starts are part of the method, and must never vary.
+        self._rounds = 0
+        self._best: tuple[float, States] | None = None
 
     @staticmethod
     def applies(goal: Goal, evidence: Evidence, allowed: ModelClass) -> bool:
@@ -75,156 +84,104 @@ class Annealing:
 
     def steps(self, work: Work) -> int:
         """Return how many steps of cooling the work covers, or 0 if they are too few to be of use."""
-        steps = min(work.most, _OVERDRAFT * max(work.left, 1000)) / self._per_step - _QUENCH - _REPAIRS
+        steps = min(work.most, _OVERDRAFT * max(work.left, 1000)) / (2 * self._per_step) - _QUENCH - _REPAIRS
         return int(min(steps, _STEPS)) if steps >= _FEWEST_STEPS else 0
 
-    def run(self, work: Work, lead: Mixture | None = None) -> Mixture | None:
-        """Return a model from the next start, which begins with the heaviest states of `lead` if there is one."""
-        from threadpoolctl import threadpool_limits
+    def run(self, work: Work, lead: Mixture | None = None) -> list[Mixture]:
+        """Return the models from two more starts. One begins with the heaviest states of `lead`, if there is one."""
+        hottest = np.exp(self._rng.uniform(math.log(_LEAST_HOT), math.log(_MOST_HOT), 2))
+        if self._best is None:
+            starts, hottest[1] = [self._fresh(), self._led(*self._peeled())], _FROM_PEELED
+        else:
+            starts = [self._redrawn(), self._fresh() if self._rounds % 2 == 0 else self._redrawn()]
+        if lead is not None:
+            heavy = lead.select(np.flatnonzero(lead.weights > 1e-5)[: self._states - 1])
+            starts[0] = self._led(0.98 * heavy.uptake.transpose(0, 3, 2, 1), heavy.response.swapaxes(1, 2))
+            hottest[0] = _FROM_LEAD
+        steps, models = max(self.steps(work), _FEWEST_STEPS), []
+        self._rounds += 1
+        for merit, states, model, taken in share_out(
+            [partial(self._annealed, *start, steps) for start in zip(starts, hottest, strict=True)]
+        ):
+            work.spend(_PER_RUN + self._per_step * taken)
+            if np.isfinite(model.cells()).all():
+                models.append(model.tidied(self._assignment))
+                if self._best is None or merit < self._best[0]:
+                    self._best = merit, states
+        return models
 
-        hottest, ease = next(self._starts) if lead is None else _NEAR_LEAD
-        schedule = np.geomspace(hottest, hottest / _COOLING, max(self.steps(work), _FEWEST_STEPS))
-        schedule = np.append(schedule, np.geomspace(schedule[-1], _COLDEST, _QUENCH))
-        try:
-            with threadpool_limits(1), np.errstate(all="ignore"):  # More threads would round differently.
-                uptake, response = self._repaired(
-                    *self._cooled(*self._start(ease, lead), schedule, work), work
-                )
-        except np.linalg.LinAlgError:
-            return None
-        weight = (uptake * self._arms).sum(axis=(1, 2))
+    def _annealed(self, start: States, hottest: float, steps: int) -> tuple[float, States, Mixture, int]:
+        """Return how good the cooled states are, those states, the model made from them, and the steps taken."""
+        from ivbits.models.entropy.cooling import cool, repair, standing
+
+        target, cold = self._target, hottest / _COOLING
+        schedule = np.append(np.geomspace(hottest, cold, steps), np.geomspace(cold, _COLDEST, _QUENCH))
+        cooled = cool(target, start[0].copy(), start[1].copy(), schedule)
+        cost, excess, misfit, _ = standing(target, *cooled)
+        uptake, response, repairs = repair(
+            target, *self._with_spares(*cooled), _REPAIRS, TOLERANCE / 100, _MARGIN / 2
+        )
+        weight = (uptake * target.arms[:, None, :, None]).sum(axis=(1, 2))
         model = Mixture.without_leak(weight, uptake.transpose(0, 3, 2, 1), response.swapaxes(1, 2))
-        return model.tidied(self._assignment) if np.isfinite(model.cells()).all() else None
+        merit = cost + _PRICE_OF_MISSING * (math.sqrt(misfit) + max(excess, 0.0))
+        return merit, cooled, model, len(schedule) + repairs
 
-    def _start(self, ease: float, lead: Mixture | None) -> tuple[Floats, Floats]:
-        """Peel off most of a few heavy states, and share the rest of the table among random ones."""
+    def _fresh(self) -> States:
+        """Return one heavy state that is like the whole table, and light ones that are scattered around it."""
+        table, rng, light = self._table, self._rng, np.arange(self._states) > 0
+        weights = normalised(np.where(light, rng.uniform(0.1, 0.8) * 0.5 ** np.arange(self._states), 1.0), 0)
+        evenness = np.where(light, 2.0, 100.0)
+        uptake = (table.sum(axis=3)[..., None] + 1e-4) * rng.gamma(
+            evenness, size=(*table.shape[:3], len(light))
+        )
+        uptake = normalised(uptake, 1, 2) * weights * table.sum(axis=(1, 2, 3), keepdims=True)
+        response = normalised(table.sum(axis=2), 2)[:, :, None] + np.where(light, 0.2, 1e-4)[:, None]
+        return self._balanced(uptake, 0.0), normalised(
+            response * rng.gamma(evenness[:, None], size=response.shape), 3
+        )
+
+    def _peeled(self) -> States:
+        """Return most of the heaviest product table, then of the heaviest in what that leaves, and so on."""
         rest, states = self._table + _TINY, []
-        led = 0 if lead is None else min(int((lead.weights > 1e-5).sum()), self._states - _EXTRA_STATES)
-        for state in range(max(led, _PEELED)):
-            if lead is not None and state < led:
-                uptake, response = lead.uptake[:, state].swapaxes(1, 2), lead.response[:, state]
-            else:
-                uptake, response = heaviest_products(rest)
-            states.append((ease * uptake + 1e-3 * rest.sum(axis=3), normalised(response + 1e-4, 2)))
-            rest = np.maximum(rest - ease * uptake[..., None] * response[:, :, None], (1 - ease) * rest)
-        for halvings in range(1, self._states - len(states) + 1):
-            response = rest.sum(axis=2) * self._rng.gamma(3, size=rest.sum(axis=2).shape)
-            states.append((rest.sum(axis=3) / 2**halvings, normalised(response, 2)))
+        for _ in range(_PEELED):
+            uptake, response = heaviest_products(rest)
+            states.append((_EASE * uptake, response))
+            rest = np.maximum(rest - _EASE * uptake[..., None] * response[:, :, None], (1 - _EASE) * rest)
         uptakes, responses = zip(*states, strict=True)
-        return self._balanced(np.stack(uptakes, axis=3), 1e-4), np.stack(responses, axis=2)
+        return np.stack(uptakes, axis=3), np.stack(responses, axis=2)
 
-    def _cooled(
-        self, uptake: Floats, response: Floats, schedule: Floats, work: Work
-    ) -> tuple[Floats, Floats]:
-        stride = _FIRST_STRIDE
-        for temperature in schedule:
-            moves, price = self._step(uptake, response, temperature / stride, stride, work)
-            before = self._merit(uptake, response, temperature, price / stride)
-            for length in (1, 0.5, 0.25, 0.1, 0.03):
-                there = self._moved(uptake, response, moves, length, _LIGHTEST * temperature)
-                if self._merit(*there, temperature, price / stride) < before + 1e-3:
-                    break
-            uptake, response = there
-            stride = min(1.5 * stride, _LONGEST_STRIDE) if length == 1 else stride * max(length, 0.4)
-        return uptake, response
+    def _led(self, first_uptake: Floats, first_response: Floats) -> States:
+        """Return the first states, and fresh ones that share what they leave."""
+        (uptake, response), led = self._fresh(), first_uptake.shape[3]
+        uptake[..., :led] = first_uptake + 1e-3 * uptake[..., 1:2]
+        response[:, :, :led] = normalised(first_response + 1e-4, 3)
+        rest = np.maximum(self._table.sum(axis=3) - uptake[..., :led].sum(axis=3), 1e-3 * uptake[..., -1])
+        uptake[..., led:] = rest[..., None] * normalised(uptake[..., led:], 3)
+        return self._balanced(uptake, 1e-4), response
 
-    def _repaired(self, uptake: Floats, response: Floats, work: Work) -> tuple[Floats, Floats]:
-        """Add light states that between them reach every cell, and take Newton steps onto the table."""
+    def _redrawn(self) -> States:
+        """Return the best states, blurred, with new outcomes for the light ones at some treatment levels."""
+        assert self._best is not None
+        uptake, response = self._best[1]
+        weights, outcomes = normalised(uptake.sum(axis=(0, 1, 2)), 0), response.shape[3]
+        light = np.arange(self._states) != weights.argmax()
+        levels = self._rng.permutation(uptake.shape[1]) < _LEVELS_REDRAWN
+        redrawn = (levels[:, None] & light)[..., None]
+        blur = np.where(redrawn.swapaxes(1, 2), 0.5, _BLUR)
+        uptake = (1 - blur) * uptake + blur * uptake.mean(axis=1, keepdims=True)
+        response = response + _BLUR * light[:, None] * (1 / outcomes - response)
+        response = np.where(redrawn, self._rng.dirichlet(np.ones(outcomes), response.shape[:3]), response)
+        return self._balanced(uptake, _BLUR * (1 - weights.max()) / 3), response
+
+    def _with_spares(self, uptake: Floats, response: Floats) -> States:
+        """Add light states that between them reach every cell."""
         table, (_, treatments, _, outcomes) = self._table, self._table.shape
-        spare = min(_SPARE * np.abs(uptake @ response - table).sum() / table.sum() + 1e-7, 0.01)
+        spare = min(_SPARE * np.abs(uptake @ response - table).sum() / table.sum() + 1e-8, 0.01)
         shifts = np.eye(outcomes)[(np.arange(treatments)[:, None] + np.arange(outcomes)) % outcomes]
         added = self._balanced(spare * np.sqrt(table * table.mean()) @ shifts.swapaxes(1, 2) + _TINY**2, 0.0)
         uptake = np.concatenate([uptake, added], axis=3)
         response = np.concatenate([response, np.broadcast_to(shifts, (len(table), *shifts.shape))], axis=2)
-        for _ in range(_REPAIRS):
-            misfit = np.abs(uptake @ response - table).max()
-            if misfit < TOLERANCE / 100 and self._functions(uptake, response)[1].value < _MARGIN / 2:
-                break
-            moves, _ = self._step(uptake, response, 1e-4 * misfit, 0.0, work)
-            uptake, response = self._moved(uptake, response, moves, 1.0, 0.0)
-        return uptake, response
-
-    def _functions(self, uptake: Floats, response: Floats) -> tuple[_Function, _Function]:
-        """Return the cost, and the excess over the limit."""
-        goal, people = self._goal, uptake * self._arms
-        weights = people.sum(axis=(0, 1, 2)) / people.sum()
-        nats = float(-weights @ np.log(weights))
-        entropy = _Function(nats, self._arms * (-np.log(weights) - nats) + 0 * uptake, 0 * response)
-        over = entropy._replace(value=max(nats - self._nats + _MARGIN, -1e3))
-        if goal.contrast is None:
-            return entropy, over._replace(value=-1e3)
-        scores, among = _NATS_PER_CONTRAST * goal.contrast.scores[:, None], goal.contrast.among
-        group = np.ones(len(scores)) if among is None else np.eye(len(scores))[among]
-        values, sizes = (response * scores).sum(axis=(1, 3)), np.einsum("vxzu,x->vu", people, group)
-        contrast = _Function(
-            float((values * sizes).sum()),
-            self._arms * group[:, None, None] * values[:, None, None],
-            sizes[:, None, :, None] * scores,
-        )
-        if goal.least is Least.CONTRAST:
-            return contrast, over
-        return entropy, contrast._replace(value=contrast.value - _NATS_PER_CONTRAST * goal.ceiling + _MARGIN)
-
-    def _merit(self, uptake: Floats, response: Floats, temperature: float, price: float) -> float:
-        table, (cost, excess) = self._table, self._functions(uptake, response)
-        misfit = ((uptake @ response - table) ** 2 / (table + 1e-9)).sum() / table.sum()
-        return float(misfit / (2 * temperature) + cost.value + price * excess.value)
-
-    def _step(
-        self, uptake: Floats, response: Floats, damping: float, stride: float, work: Work
-    ) -> tuple[tuple[Floats, Floats], float]:
-        """Return the relative moves of the uptake and the response, and the price on the limit."""
-        work.spend(self._per_step)
-        table, pairs, taken = self._table, self._pairs, uptake.sum(axis=2)[..., None]
-        strata, treatments, arms, outcomes = table.shape
-
-        def centred(moves: Floats) -> Floats:
-            return np.asarray(moves - (moves * response).sum(axis=-1, keepdims=True))
-
-        # Two moves are found at once: onto the table and down the cost, and down the excess.
-        cost, excess = self._functions(uptake, response)
-        lengths = -table.sum() * np.array([stride, 1.0]).reshape(2, 1, 1, 1, 1)
-        by_uptake = lengths * np.stack([cost.by_uptake, excess.by_uptake])
-        by_response = lengths * centred(np.stack([cost.by_response, excess.by_response]) / taken)
-        missing = -(uptake * by_uptake) @ response - uptake @ (response * by_response)
-        missing[0] += table - uptake @ response
-        uneven = -(pairs.T @ (uptake * by_uptake).sum(axis=2)).reshape(2, strata, -1).transpose(1, 2, 0)
-
-        tables = uptake[:, :, :, None] * response.swapaxes(2, 3)[:, :, None]  # (v, x, z, y, u)
-        joining = (tables[..., None, :] * pairs[:, None, :, None]).reshape(
-            strata, treatments, arms * outcomes, -1
-        )
-        sides = np.concatenate(
-            [np.moveaxis(missing.reshape(2, strata, treatments, -1), 0, -1), joining], axis=3
-        )
-        solved = np.linalg.solve(_normal(tables, uptake, response, damping * (table + 1e-9)), sides)
-        solved = solved.reshape(strata, table[0].size, -1)
-        reduced = joining.reshape(*solved.shape[:2], joining.shape[3]).swapaxes(1, 2) @ solved
-        weights = uptake[:, :, 0].sum(axis=1)[:, None] * np.eye(uptake.shape[3]) * (1 + _TINY)
-        on_pairs = np.linalg.solve(
-            np.kron(pairs.T @ pairs, weights) - reduced[..., 2:], uneven - reduced[..., :2]
-        )
-        on_cells = np.moveaxis(solved[..., :2] - solved[..., 2:] @ on_pairs, -1, 0).reshape(missing.shape)
-        on_pairs = np.moveaxis(on_pairs, -1, 0).reshape(2, strata, 1, pairs.shape[1], uptake.shape[3])
-        by_uptake += on_cells @ response.swapaxes(2, 3) + pairs @ on_pairs
-        by_response += centred(uptake.swapaxes(2, 3) @ on_cells / taken)
-
-        rise, fall = (by_uptake * uptake * excess.by_uptake).sum(axis=(1, 2, 3, 4)) + (
-            by_response * response * excess.by_response
-        ).sum(axis=(1, 2, 3, 4))
-        price = float(np.clip((excess.value + rise) / max(-fall, _TINY), 0.0, 5 * stride or 1.0))
-        return (by_uptake[0] + price * by_uptake[1], by_response[0] + price * by_response[1]), price
-
-    def _moved(
-        self, uptake: Floats, response: Floats, moves: tuple[Floats, Floats], length: float, lightest: float
-    ) -> tuple[Floats, Floats]:
-        floor = min(lightest, 1e-9)
-        uptake, response = (
-            array * np.clip(1 + length * move, 0.2, 4.0)
-            for array, move in zip((uptake, response), moves, strict=True)
-        )
-        uptake = uptake + floor * uptake.sum(axis=1, keepdims=True)
-        return self._balanced(uptake, lightest), normalised(response + floor, 3)
+        return uptake.copy(), response.copy()
 
     def _balanced(self, uptake: Floats, lightest: float) -> Floats:
         """Give each state the same weight in every arm, and at least a share `lightest` of its stratum."""
@@ -233,18 +190,3 @@ class Annealing:
         return np.asarray(
             uptake / totals * np.maximum(weights, lightest * weights.sum(axis=3, keepdims=True))
         )
-
-
-def _normal(tables: Floats, uptake: Floats, response: Floats, damping: Floats) -> Floats:
-    """Return how a price on one cell moves each other cell of the same treatment. Axes (v, x, cell, cell)."""
-    strata, treatments, arms, outcomes, states = tables.shape
-    shares = tables / uptake.sum(axis=2)[:, :, None, None]
-    flat = (strata, treatments, arms * outcomes, states)
-    normal = -shares.reshape(flat) @ tables.reshape(flat).swapaxes(2, 3)
-    by_cell = normal.reshape(strata, treatments, arms, outcomes, arms, outcomes)
-    # Each of these is a writable view of a diagonal.
-    np.einsum("vxzyzw->vxzyw", by_cell)[...] += tables @ response[:, :, None]
-    np.einsum("vxzywy->vxyzw", by_cell)[...] += shares.swapaxes(2, 3) @ uptake.swapaxes(2, 3)[:, :, None]
-    diagonal = np.einsum("vxzyzy->vxzy", by_cell)
-    diagonal += damping + 1e-15 * diagonal + 1e-20
-    return np.asarray(normal)

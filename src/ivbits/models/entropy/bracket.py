@@ -11,18 +11,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ivbits.core.information import entropy_floor
 from ivbits.models.assumptions import Confounded, ModelClass
 from ivbits.models.entropy.annealing import Annealing
 from ivbits.models.entropy.blocks.objective import pose
 from ivbits.models.entropy.blocks.outer import Outer
 from ivbits.models.entropy.guesses import covering, explicit_states, guesses, is_large
 from ivbits.models.entropy.polytope import least_over_types
+from ivbits.models.entropy.rank import entropy_with, heaviest_within, shares_outside
 from ivbits.models.entropy.vertices import heaviest_state
 from ivbits.models.entropy.witnesses import refine
 from ivbits.models.evidence import Evidence
 from ivbits.models.goal import Bracket, Effort, Goal, Least, reconciled
-from ivbits.models.mixture import Mixture
+from ivbits.models.mixture import TOLERANCE, Mixture
 from ivbits.optimize.branch_and_bound import BranchAndBound, SearchResult, target
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.work import Work
@@ -30,7 +30,8 @@ from ivbits.optimize.work import Work
 _MOST_CELLS_FOR_STAGES = 200  # Past this, the guesses of later stages are no better than the first's.
 _MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
 _FEW_STRATA = 3  # Up to this many are also searched together.
-_MOST_CELLS_UNANNEALED, _MOST_STARTS = 20, 6
+_MOST_CELLS_UNANNEALED = 20
+_PATIENCE = 4  # Rounds of annealing without a gain.
 _STAGE_GROWTH = 4  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
@@ -69,6 +70,9 @@ class _StagedSearch:
         self._weighing = goal.least is Least.ENTROPY
         self._plain = evidence.counts is None and evidence.whole and not allowed.leak
         self._witnesses = effort.witnesses and evidence.counts is None
+        ranked = self._plain and effort.by_rank and min(evidence.joint.shape[1::2]) > 2
+        limited = self._weighing or allowed.entropy.bits < math.inf
+        self._outside = shares_outside(evidence, allowed.assignment) if ranked and limited else np.zeros(0)
         anneals = (
             self._witnesses
             and evidence.joint[0].size > _MOST_CELLS_UNANNEALED
@@ -117,6 +121,9 @@ class _StagedSearch:
         if self._weighing and explicit > 1:
             limit = replace(allowed.entropy, bits=min(allowed.entropy.bits, self._upper))
             allowed = replace(allowed, entropy=limit)
+        if self._outside.size and (limit := allowed.entropy) and not limit.weights:
+            share = heaviest_within(limit.most_bits, self._outside, limit.heaviest)
+            allowed = replace(allowed, entropy=replace(limit, share=share))
         return Outer(
             self._evidence,
             allowed,
@@ -124,6 +131,7 @@ class _StagedSearch:
             focus=[] if contrast is None else [x for x in contrast.treatments if x != contrast.among],
             weigh=self._weighing,
             heaviest=self._heaviest,
+            outside=self._outside.tolist(),
         )
 
     def _first_stage(self, explicit: int, work: Work) -> None:
@@ -136,7 +144,7 @@ class _StagedSearch:
         if self._weighing and bound < math.inf:
             # With one explicit state the cost is minus its weight.
             self._heaviest = min(-bound, 1.0)
-            bound = entropy_floor(self._heaviest)
+            bound = entropy_with(self._heaviest, self._outside)
         self._lower = max(self._lower, bound)
         if self._lower == math.inf:
             return
@@ -205,13 +213,11 @@ class _StagedSearch:
         # No witness can beat the stage's own optimum, so one that comes close to it ends the hunt.
         best = result.value if outer.explicit > 1 else self._lower
         listed = not outer.explicit and outer.remainder is not None and outer.remainder.exact
-        if self._annealing and not listed and (large or outer.explicit > 1):
+        if self._annealing and not listed:
             if not self._annealing.steps(work):  # The general search would cost more still.
                 return
             self._anneal(self._annealing, outer, result, best + gap / 4, work)
-            # Around empty cells, the general search often does better.
-            suited = large and self._evidence.joint.all()
-            if self._closed or self._upper < best + gap / 4 or (suited and self._model is not None):
+            if self._closed or self._model is not None:
                 return
         nearby = () if result.point is None else guesses(outer, result.point, work, lightest=self._weighing)
         known = [seed if large else seed.joined(covering(shape)) for seed in self._seeds]
@@ -234,18 +240,23 @@ class _StagedSearch:
     def _anneal(
         self, annealing: Annealing, outer: Outer, result: SearchResult, good: float, work: Work
     ) -> None:
-        """Anneal from the stage's point or the seeds, and from fresh starts. Then polish what that gained."""
-        leads: list[Mixture | None] = [*self._seeds[:1]]
-        if outer.explicit > 1 and result.point is not None:
-            leads = [explicit_states(outer, result.point)]
-        stages = self._evidence.joint.size < _MOST_CELLS_FOR_STAGES
-        before = self._upper
-        for lead in leads + [None] * (1 if stages else _MOST_STARTS):
-            if (model := annealing.run(work, lead)) is not None:
+        """Anneal from the stage's point or a seed, and from other starts while that gains. Then polish the gain."""
+        lead = self._seeds[0] if self._seeds else None
+        if outer.explicit and result.point is not None:
+            states = explicit_states(outer, result.point)
+            lead = states if outer.explicit > 1 else lead
+            if states.weights.sum() > 1 - TOLERANCE:  # Annealing would only come near them.
+                self._offer(states.tidied(self._allowed.assignment))
+        before, patience = self._upper, _PATIENCE if outer.explicit < 2 else 1
+        idle = 0
+        while idle < patience:
+            last = self._upper
+            for model in annealing.run(work, lead):
                 self._offer(model)
+            lead, idle = None, 0 if self._upper < last - self._effort.gap / 4 else idle + 1
             if self._closed or self._upper < good or work.spent or not annealing.steps(work):
                 return
-        if self._model is not None and self._upper < before and outer.explicit > 1:
+        if self._model is not None and self._upper < before:
             gap = self._effort.gap / 20
             for model in refine(
                 self._model, self._goal, self._evidence, self._allowed, gap, work, guess_fits=True

@@ -24,7 +24,10 @@ from ivbits.optimize.affine import Affine, constant
 from ivbits.optimize.program import Builder, RowType
 
 _MOST_BITS = 64.0
+_FLOWS_PER_CELL = 9  # Enough for three levels of both treatment and outcome.
 _FLOWS_WITHOUT_BRANCHING = 5000
+# With one explicit state, and with more. Past these, the boxes that the flows cost would have proven more.
+_FLOWS_WITH_BRANCHING = (400, 250)
 
 
 class Outer:
@@ -35,6 +38,7 @@ class Outer:
         focus: The treatment levels that the question is about, most important first.
         weigh: Whether the question is about the weights themselves, which must then be free to vary.
         heaviest: A proven ceiling on the weight of any state.
+        outside: Proven floors on the weight outside the heaviest state, the two heaviest, and so on.
 
     Attributes:
         weights: The explicit states' weights, heaviest first.
@@ -52,6 +56,7 @@ class Outer:
         focus: Sequence[int] = (),
         weigh: bool = False,
         heaviest: float = 1.0,
+        outside: Sequence[float] = (),
     ) -> None:
         self.builder = builder = Builder()
         self.explicit = explicit
@@ -65,6 +70,8 @@ class Outer:
         self.states = self.remainder = None
         if explicit:
             self.weights = self._weights(allowed.entropy, explicit, weigh, heaviest)
+            for count, floor in enumerate(outside[1:explicit], 2):
+                builder.nonnegative(1 - floor - self.weights[:count].sum())
             self.states = states = self._states(allowed, rest)
             self._parts.append(states)
             rest, rest_weight = rest - states.cells, rest_weight - states.weight.sum(1)
@@ -72,12 +79,12 @@ class Outer:
         if explicit >= allowed.entropy.most_states and not weigh:
             builder.zero(rest)
             return
-        tracked = tracked_levels(
-            rest.shape[1:],
-            focus,
-            0 if explicit else _FLOWS_WITHOUT_BRANCHING // len(evidence.joint),
-            allowed.response,
-        )
+        most_flows = _FLOWS_PER_CELL * math.prod(rest.shape[1:])
+        if not explicit:
+            most_flows = max(most_flows, _FLOWS_WITHOUT_BRANCHING // len(evidence.joint))
+        elif not (allowed.response or allowed.no_defiers):
+            most_flows = min(most_flows, _FLOWS_WITH_BRANCHING[explicit > 1])
+        tracked = tracked_levels(rest.shape[1:], focus, most_flows, allowed.response)
         self.remainder = Remainder(builder, observed, rest, rest_weight, tracked, allowed)
         self._parts.append(self.remainder)
         builder.nonnegative(rest, RowType.IMPLIED)

@@ -20,8 +20,6 @@ from ivbits.models.entropy.blocks.observed import Observed
 from ivbits.optimize.affine import Affine
 from ivbits.optimize.program import Builder
 
-_FLOWS_PER_CELL = 9  # Enough for three levels of both treatment and outcome.
-
 
 def response_functions(outcomes: int, levels: int) -> Indices:
     """List every map from `levels` treatments to the outcomes. Axes (ρ, x)."""
@@ -35,11 +33,10 @@ def _rising_functions(response: MonotoneResponse, levels: Sequence[int]) -> Indi
 
 
 def tracked_levels(
-    shape: tuple[int, ...], wanted: Sequence[int], spare_flows: int, response: MonotoneResponse
+    shape: tuple[int, ...], wanted: Sequence[int], most_flows: int, response: MonotoneResponse
 ) -> list[int]:
     """Choose the treatment levels whose joint response is followed: all, else those wanted, else fewer."""
     arms, treatments, outcomes = shape
-    most_flows = max(_FLOWS_PER_CELL * arms * treatments * outcomes, spare_flows)
     options = [list(range(treatments)), list(wanted), list(wanted[:1])]
 
     def functions(levels: int) -> int:
