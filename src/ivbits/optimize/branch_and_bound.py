@@ -23,6 +23,7 @@ _FEASIBLE = 1e-8
 _LOCAL_STEPS, _FIRST_MOVE = 6, 0.3  # Of the local search for a better point.
 # Boxes are split in batches of about so many entries, which spreads NumPy's overhead and fills the cores.
 _LARGEST_BATCH, _BATCH_ENTRIES, _COMPILED_BATCH_ENTRIES = 16, 12_000, 40_000
+_ROUNDS_TO_BATCH = 4  # For each box more. At first, what a split teaches is worth more than the overhead.
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,12 @@ class BranchAndBound:
         def finished() -> bool:
             return not self._open or max(self._open[0].bound, known) >= target(self._cutoff, gap, pivot)
 
-        entries = _COMPILED_BATCH_ENTRIES if work.compiled else _BATCH_ENTRIES
-        batch = min(max(entries // (len(self._program.value) + self._program.size), 1), _LARGEST_BATCH)
         while not work.spent and not finished():
             if self._wants_point():
                 self._descend(self._open[0].point, gap, work)
             parents: list[_Node] = []
             enough = target(self._cutoff, gap, pivot)
-            while self._open and self._open[0].bound < enough and len(parents) < batch:
+            while self._open and self._open[0].bound < enough and len(parents) < self._batch(work):
                 parents.append(heapq.heappop(self._open))
             self._branch(parents, work)
         value, point = self._best
@@ -113,6 +112,11 @@ class BranchAndBound:
             point = self._open[0].point
         bound = min(self._cutoff, self._open[0].bound if self._open else math.inf)
         return SearchResult(bound, point, value, finished())
+
+    def _batch(self, work: Work) -> float:
+        entries = _COMPILED_BATCH_ENTRIES if work.compiled else _BATCH_ENTRIES
+        most = max(entries // (len(self._program.value) + self._program.size), 1)
+        return min(most, _LARGEST_BATCH, 2 + self._rounds / _ROUNDS_TO_BATCH)
 
     def _wants_point(self) -> bool:
         """Look for a better point in rounds 1, 4, 8, 16, …"""

@@ -10,12 +10,12 @@ from ivbits.optimize.relaxation import Relaxation, Relaxed
 
 _NARROWEST = 1e-9
 _TOWARD_MIDDLE, _LEAST_SIDE = (
-    0.55,
-    0.16,
+    0.3,
+    0.22,
 )  # Where a range is split: from the relaxed point, and from either end.
-_ENTROPY_WEIGHT, _LEAST_WEIGHT = 5, 0.15  # On a term's error, beside its duals.
+_ENTROPY_WEIGHT, _LEAST_WEIGHT = 7, 0.05  # On a term's error, beside its duals.
 _BETTER_HALF = 0.1  # Its part in what a split gained. The worse half is what holds the bound down.
-_PRIOR, _HOPE = 5.0, 3.0  # A variable starts as if tried so often, at so many times the usual gain.
+_PRIOR, _HOPE = 3.0, 2.0  # A variable starts as if tried so often, at so many times the usual gain.
 
 
 class Choice(NamedTuple):
