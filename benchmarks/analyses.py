@@ -29,7 +29,7 @@ _LARGE = {
 # Run in a process of its own, so that either checkout can be imported.
 _SCRIPT = """
 import json, sys, time, ivbits
-ivbits.analyze(ivbits.example("lipid"), 0.5)
+ivbits.analyze(ivbits.simulate.valid(levels=3, rng=9).table, 1, treated=1, control=0, event=1, budget=0.1)
 for counts, bits in json.load(sys.stdin):
     start, busy = time.perf_counter(), time.process_time()
     found = ivbits.analyze(ivbits.Table.from_counts(counts), bits, treated=1, control=0, event=1).bounds

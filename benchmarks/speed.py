@@ -12,6 +12,7 @@ import numpy as np
 import ivbits
 from benchmarks.scip import scip_effect
 from benchmarks.sweep import numpy_sweep_seconds
+from ivbits.analyses.tables.budget import is_large
 from ivbits.analyses.tables.extremes import extremes
 from ivbits.core.estimand import Estimand
 from ivbits.inference.region import as_given
@@ -53,8 +54,9 @@ def one_state_effect(table, confounding):
         Estimand.of(table),
         as_given(table),
         ModelClass(entropy=EntropyLimit(confounding)),
-        lambda: Work(1e6),
+        lambda: Work(1e6, compiled=is_large(table)),
         effort,
+        at_once=is_large(table),
     ).outer
 
 
@@ -143,7 +145,8 @@ def whole_process(count):
 def run(quick: bool) -> list[dict]:
     """Return one row for each comparison."""
     few, many = (1, 5) if quick else (5, 30)
-    ivbits.bounds(ivbits.example("lipid"), 0.5)  # Loads the solvers.
+    for model in (*models(2, 1), *models(3, 1)):  # Loads the solvers.
+        ivbits.bounds(model.table, model.confounding)
     return [
         against_sweep(many),
         *(one for levels in ((2,) if quick else (2, 3, 4)) for one in against_dit(levels, min(few, 3))),

@@ -12,7 +12,7 @@ from ivbits.optimize.work import Work
 
 MAX_STRATUM_CELLS = 4096
 MAX_PROGRAM_CELLS = 10_000
-_MOST_CELLS_UNCOMPILED = 12  # Smaller tables are done before the compiled solver would be loaded.
+_MOST_SMALL = 12  # Cells.
 _RARE = 0.05  # Of people outside the commonest outcome.
 _FINEST_GAP = 2e-5
 
@@ -51,7 +51,7 @@ MAP = Plan(200, 600, Effort(gap=0.01, first_gap=2e-4, stages=1, witnesses=False)
 INFLUENCE_CURVE = Plan(2000, 600, Effort(gap=2e-3, witnesses=False), 6000)
 CONTOUR = Plan(2000, 600, Effort(gap=4e-3, witnesses=False), 3000)
 INFLUENCE_BREAKDOWN = Plan(10_000, 2500, Effort(gap=5e-5), 30_000)
-BREAKDOWN = Plan(3000, 2500, Effort(gap=2e-3, first_gap=1e-4, stages=3))
+BREAKDOWN = Plan(4000, 2500, Effort(gap=2e-3, first_gap=1e-4, stages=3))
 SAMPLED_BREAKDOWN = Plan(1200, 2500, Effort(gap=2e-3, first_gap=1e-4, stages=2))
 
 
@@ -66,6 +66,11 @@ def check_size(table: Table) -> None:
             Parameter("bins"),
             ", or use fewer covariates.",
         )
+
+
+def is_large(table: Table) -> bool:
+    """Say whether a table repays compiled code and threads. A small one is done before they would be ready."""
+    return table.cells.size > _MOST_SMALL
 
 
 class Budget:
@@ -91,7 +96,7 @@ class Budget:
         allowance = self.factor * (plan.units + plan.per_stratum * (len(table.cells) - 1))
         most = share * plan.most * max(self.factor, 1.0)
         report = None if self._bar is None else self._bar.update
-        return Work(allowance, most, report, compiled=table.cells.size > _MOST_CELLS_UNCOMPILED)
+        return Work(allowance, most, report, compiled=is_large(table))
 
     def effort(self, plan: Plan, scale: float = 1.0) -> Effort:
         """Return how hard to try, with the plan's gap times `scale`. A larger budget aims closer."""

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ivbits.core.arrays import Pair
 from ivbits.core.contrast import Contrast
 from ivbits.core.estimand import Estimand
+from ivbits.core.parallel import share_out
 from ivbits.core.ranges import hull, overlap
 from ivbits.core.table import Table
 from ivbits.models.assumptions import Assignment, Exchangeable, ModelClass
@@ -67,8 +69,12 @@ def extremes(
     effort: Effort,
     seeds: Sequence[Mixture] = (),
     known: Pair = (-math.inf, math.inf),
+    at_once: bool = False,
 ) -> Extremes:
-    """Bound the estimand, starting from the `known` bounds. `work` gives the allowance for each end."""
+    """Bound the estimand, starting from the `known` bounds.
+
+    `work` gives the allowance for each end. If those draw on nothing shared, the ends may be sought `at_once`.
+    """
     proven, stopped = [], False
     if estimand.high is estimand.low:  # Within a bin, the outcome may move either way.
         sign = allowed.response.direction(estimand.control, estimand.treated, estimand.low)
@@ -76,17 +82,24 @@ def extremes(
             return Extremes(None)
         known = signed
     models = [seed for seed in seeds if fits(seed, evidence, allowed)]
-    for side in (0, 1):
+
+    def end(side: int) -> tuple[Bracket, list[Bracket]]:
         if estimand.kind == "odds_ratio":
-            found, searches = _extreme_odds(estimand, side, evidence, allowed, work, effort, seeds)
-            models += [one.model for one in searches if one.model is not None]
-        else:
-            found = _extreme(estimand, side, evidence, allowed, work(), effort, seeds, known[side])
+            return _extreme_odds(estimand, side, evidence, allowed, work, effort, seeds)
+        found = _extreme(estimand, side, evidence, allowed, work(), effort, seeds, known[side])
+        return found, [found]
+
+    ends = (
+        share_out([partial(end, 0), partial(end, 1)])
+        if at_once and effort.memory is None
+        else map(end, (0, 1))
+    )
+    for side, (found, searches) in enumerate(ends):
         # A risk ratio whose least value is infinite has models, in which the control has no risk.
         if found.lower == math.inf and (side == 1 or estimand.kind != "risk_ratio"):
             return Extremes(None)
         proven.append(found.lower)
-        models += [] if found.model is None else [found.model]
+        models += [one.model for one in searches if one.model is not None]
         stopped |= found.stopped
     outer = overlap(overlap((proven[0], -proven[1]), estimand.extremes), known)
     # Each witness serves both ends, so one that a search at the other end found is not lost.

@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ivbits.analyses.tables.budget import Budget, Plan, check_size, effect_scale
+from ivbits.analyses.tables.budget import Budget, Plan, check_size, effect_scale, is_large
 from ivbits.analyses.tables.extremes import Extremes, by_theorem, extremes
 from ivbits.analyses.tables.model_class import model_class, under_attrition
 from ivbits.core.arrays import Pair
@@ -186,7 +186,8 @@ class Problem:
         if known is None:
             return Extremes(None)
         evidence, effort = self.evidence(scope, allowed), self.budget.effort(plan, effect_scale(self.table))
-        return extremes(estimand, evidence, allowed, lambda: self.work(plan, allowed), effort, seeds, known)
+        work = partial(self.work, plan, allowed)
+        return extremes(estimand, evidence, allowed, work, effort, seeds, known, at_once=is_large(self.table))
 
     def record(self, estimand: Estimand, allowed: ModelClass, scope: Scope, pair: Pair | None) -> None:
         """Note that the estimand lies in `pair` for every model of a class. None says that there is no model."""

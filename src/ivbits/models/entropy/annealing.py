@@ -29,7 +29,7 @@ _BLUR, _LEVELS_REDRAWN = 0.1, 2
 _SPARE = 30  # The share given to states that can correct any one cell, over the misfit.
 _NATS_PER_CONTRAST, _MARGIN, _TINY = 1.5, 1e-7, 1e-13
 _PRICE_OF_MISSING = 20.0  # On the misfit and the excess, in choosing a model to start from.
-_ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _PER_RUN, _OVERDRAFT = 700, 4e5, 25, 3
+_ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _PER_RUN, _OVERDRAFT = 700, 6e5, 25, 3
 
 States = tuple[Floats, Floats]  # The uptake and the response.
 

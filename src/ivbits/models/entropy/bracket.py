@@ -31,7 +31,8 @@ _MOST_CELLS_FOR_STAGES = 200  # Past this, the guesses of later stages are no be
 _MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
 _FEW_STRATA = 3  # Up to this many are also searched together.
 _MOST_CELLS_UNANNEALED = 20
-_PATIENCE = 4  # Rounds of annealing without a gain.
+_PATIENCE, _AMPLE = 4, 3000  # Rounds of annealing without a gain, given so much work. Otherwise one.
+_MOST_CELLS_STAGED = 400  # Past this, a second explicit state proves nothing within any usual budget.
 _STAGE_GROWTH = 4  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
@@ -70,6 +71,11 @@ class _StagedSearch:
         self._weighing = goal.least is Least.ENTROPY
         self._plain = evidence.counts is None and evidence.whole and not allowed.leak
         self._witnesses = effort.witnesses and evidence.counts is None
+        limit, strata = allowed.entropy, len(evidence.joint)
+        staged = (self._weighing or (limit and limit.most_bits < math.inf)) and strata <= _FEW_STRATA
+        self._stages = int(min(effort.stages, limit.most_states)) if staged else 1
+        self._too_large = evidence.joint.size > _MOST_CELLS_STAGED and limit.most_states == math.inf
+        self._stages = 1 if self._too_large else self._stages
         ranked = self._plain and effort.by_rank and min(evidence.joint.shape[1::2]) > 2
         limited = self._weighing or allowed.entropy.bits < math.inf
         self._outside = shares_outside(evidence, allowed.assignment) if ranked and limited else np.zeros(0)
@@ -83,18 +89,10 @@ class _StagedSearch:
     def run(self, work: Work) -> Bracket:
         for seed in self._seeds if self._witnesses else ():
             self._offer(seed)
-        limit = self._allowed.entropy
-        first = int(self._weighing or limit.heaviest > 0)
-        staged = (
-            first
-            and len(self._evidence.joint) <= _FEW_STRATA
-            and (self._weighing or limit.most_bits < math.inf)
-        )
-        last = int(min(self._effort.stages, limit.most_states)) if staged else 1
         if not self._closed:
-            self._first_stage(first, work)
+            self._first_stage(int(self._weighing or self._allowed.entropy.heaviest > 0), work)
         used = 0.0
-        for explicit in range(2, last + 1):
+        for explicit in range(2, self._stages + 1):
             self._finished = False
             if not self._closed and not work.spent and work.left > _STAGE_GROWTH * used:
                 used = self._later_stage(explicit, work)
@@ -150,7 +148,9 @@ class _StagedSearch:
             return
         listed = exact or isinstance(self._allowed.assignment, Confounded)
         if explicit or listed or not self._by_column_generation(work.part(_COLUMNS_FOR_PROOF)):
-            self._seek(outer, result, work.part(_FIRST_WITNESSES))
+            self._seek(
+                outer, result, work.part(1.0 if self._too_large and self._annealing else _FIRST_WITNESSES)
+            )
         if explicit and not listed and self._witnesses and self._model is None:
             self._by_column_generation(work.part(_COLUMNS_FOR_WITNESS))
 
@@ -162,6 +162,8 @@ class _StagedSearch:
         result, known = SearchResult(-math.inf), -math.inf if self._weighing else self._lower
         if self._weighing and self._plain and (strata > _FEW_STRATA or not exact):
             result = SearchResult(-heaviest_state(self._evidence, self._allowed.assignment, work))
+            if self._too_large and self._annealing and self._annealing.steps(work):
+                return result  # Branching would add nothing, and annealing needs no point.
         if strata > 1:
             share = work.part(_FEW_STRATA_APART if strata <= _FEW_STRATA else _MANY_STRATA_APART)
             apart = Decomposition(program, cost, strata).run(share, gap=effort.gap / 4, known=known)
@@ -247,7 +249,7 @@ class _StagedSearch:
             lead = states if outer.explicit > 1 else lead
             if states.weights.sum() > 1 - TOLERANCE:  # Annealing would only come near them.
                 self._offer(states.tidied(self._allowed.assignment))
-        before, patience = self._upper, _PATIENCE if outer.explicit < 2 else 1
+        before, patience = self._upper, _PATIENCE if outer.explicit < 2 and work.left > _AMPLE else 1
         idle = 0
         while idle < patience:
             last = self._upper
