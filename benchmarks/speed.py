@@ -49,7 +49,7 @@ def models(levels, count, **options):
 
 def one_state_effect(table, confounding):
     """Solve the program that `scip_effect` does, to the same gap, building it included."""
-    effort = Effort(first_gap=1e-4, stages=1, witnesses=False)
+    effort = Effort(first_gap=1e-4, stages=1, witnesses=False, by_rank=False)
     return extremes(
         Estimand.of(table),
         as_given(table),

@@ -33,7 +33,7 @@ _FEW_STRATA = 3  # Up to this many are also searched together.
 _MOST_CELLS_UNANNEALED = 20
 _PATIENCE, _AMPLE = 4, 3000  # Rounds of annealing without a gain, given so much work. Otherwise one.
 _MOST_CELLS_STAGED = 400  # Past this, a second explicit state proves nothing within any usual budget.
-_STAGE_GROWTH = 4  # A stage is begun only with this many times the work of the last.
+_STAGE_GROWTH = 2  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
 

@@ -54,6 +54,23 @@ def _both_ways(pattern: Sparse, columns: int) -> tuple[Sparse, Sparse]:
 
 
 @compiled
+def _close_slacks(by_row: Sparse, ranges: Floats) -> None:
+    """Give each open end of a slack's range a value that the box keeps it from reaching."""
+    rows = len(by_row.start) - 1
+    columns = ranges.shape[1] - rows
+    for i in range(rows):
+        least = most = 0.0
+        for entry in range(by_row.start[i], by_row.start[i + 1]):
+            low = by_row.value[entry] * ranges[0, by_row.at[entry]]
+            high = by_row.value[entry] * ranges[1, by_row.at[entry]]
+            least, most = least + min(low, high), most + max(low, high)
+        if ranges[0, columns + i] == -np.inf:
+            ranges[0, columns + i] = min(-most, ranges[1, columns + i]) - 1e-6
+        if ranges[1, columns + i] == np.inf:
+            ranges[1, columns + i] = max(-least, ranges[0, columns + i]) + 1e-6
+
+
+@compiled
 def _add_column(by_column: Sparse, variable: int, times: float, vector: Floats) -> None:
     columns = len(by_column.start) - 1
     if variable >= columns:
@@ -132,16 +149,7 @@ def minimise(
     columns, rows = len(point), len(duals)
     size = columns + rows
     by_row, by_column = _both_ways(matrix, columns)
-    for i in range(rows):
-        least = most = 0.0
-        for entry in range(by_row.start[i], by_row.start[i + 1]):
-            low = by_row.value[entry] * ranges[0, by_row.at[entry]]
-            high = by_row.value[entry] * ranges[1, by_row.at[entry]]
-            least, most = least + min(low, high), most + max(low, high)
-        if ranges[0, columns + i] == -np.inf:
-            ranges[0, columns + i] = min(-most, ranges[1, columns + i]) - 1e-6
-        if ranges[1, columns + i] == np.inf:
-            ranges[1, columns + i] = max(-least, ranges[0, columns + i]) + 1e-6
+    _close_slacks(by_row, ranges)
 
     # `side` is the way in which a variable can move: 0 if it is basic or fixed.
     cost, reduced, along = np.zeros(size), np.empty(size), np.empty(size)
@@ -158,7 +166,7 @@ def minimise(
 
     outcome, pivots, stale, floor = STOPPED, 0, True, 0.0
     while True:
-        if stale:
+        if stale:  # Factorise, and work out the prices and the point afresh.
             factorise(by_row, by_column, basic, head, factors)
             for i in range(rows):
                 prices[i], value[i] = cost[head[i]], 0.0
@@ -180,6 +188,7 @@ def minimise(
             forward(factors, value)
             stale = False
 
+        # The row to leave, its prices `along` each variable, and the variable to enter.
         row, steepest = -1, 0.0
         for i in range(rows):
             excess = max(low_end[i] - value[i], value[i] - high_end[i])
@@ -209,6 +218,7 @@ def minimise(
         forward(factors, column)
         pivot = column[row]
         if not abs(pivot - along[entering]) <= 1e-5 * abs(pivot):
+            # Rounding has parted two values of one number. Fresh factors may mend that.
             if not factors.used[2]:
                 break
             stale = True
@@ -224,7 +234,7 @@ def minimise(
                 forward(factors, score)
                 for i in range(rows):
                     value[i] -= score[i]
-            if reduced[entering] * side[entering] < 0:
+            if reduced[entering] * side[entering] < 0:  # Within Harris's tolerance, so shift its cost.
                 cost[entering] -= reduced[entering]
                 reduced[entering] = 0.0
             move, step, leaving = (value[row] - end) / pivot, reduced[entering] / along[entering], head[row]
@@ -252,6 +262,7 @@ def minimise(
             for i in range(rows):
                 basis[head[i]] = edge[i]
 
+    # The duals are those of the true objective, which the certificate is about.
     for j in range(columns):
         point[j] = ranges[1 if basis[j] < 0 else 0, j]
     for i in range(rows):
