@@ -156,6 +156,22 @@ def test_a_lying_solver_only_widens(monkeypatch, lie, options):
         assert lies and found.lower <= model.effect <= found.upper
 
 
+@pytest.mark.parametrize("dual", [1e35, -1e35, 1e308])
+def test_huge_duals_from_a_stopped_solve_shrink_no_box(monkeypatch, dual):
+    builder = Builder()
+    sides = builder.variables((2,))
+    builder.zero(sides.sum() - 1)
+    area, honest = builder.product(sides[0], sides[1]), linear.solve
+
+    def stopped(cost, batch, *rest, **options):
+        monkeypatch.setattr(linear, "solve", honest)
+        return [highs.Solution(None, dual * np.eye(len(batch.row_upper))[0])]
+
+    monkeypatch.setattr(linear, "solve", stopped)
+    search = BranchAndBound(builder.build(), -area.coefficients(builder.size))
+    assert -0.251 < search.run(Work(1e3), gap=1e-4, cutoff=0.0).bound <= -0.25
+
+
 def test_a_spent_budget_only_widens():
     model = simulate.valid(levels=3, confounding=(0.4, 0.9), rng=3)
     starved, fed = (ivbits.bounds(model.table, model.confounding, budget=b) for b in (1e-9, 0.2))

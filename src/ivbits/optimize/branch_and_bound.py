@@ -173,10 +173,11 @@ class BranchAndBound:
         if self._cutoff < math.inf:
             # A variable cannot leave its cheap end by more than the room under the cutoff allows.
             room = np.where(relaxed.solved, np.maximum(self._cutoff - relaxed.bound, 0), np.inf)[:, None]
-            room = np.minimum(room, 1e30) / (np.abs(relaxed.reduced) + 1e-200) * (1 + 1e-9) + 1e-13
+            with np.errstate(all="ignore"):  # An infinite or undefined quotient shrinks nothing.
+                room = room / np.abs(relaxed.reduced) * (1 + 1e-9) + 1e-13
             below, above = boxes[:, :size].copy(), boxes[:, size:].copy()
-            np.minimum(above, room - below, out=boxes[:, size:], where=relaxed.reduced > 0)
-            np.minimum(below, room - above, out=boxes[:, :size], where=relaxed.reduced < 0)
+            np.fmin(above, room - below, out=boxes[:, size:], where=relaxed.reduced > 0)
+            np.fmin(below, room - above, out=boxes[:, :size], where=relaxed.reduced < 0)
         split = split_points(boxes, relaxed, variable)
         bounds = np.maximum(relaxed.bound, inherited[alive]).tolist()
         for box, bound in enumerate(bounds):
