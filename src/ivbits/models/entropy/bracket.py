@@ -32,7 +32,8 @@ _MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes
 _FEW_STRATA = 3  # Up to this many are also searched together.
 _MOST_CELLS_UNANNEALED = 20
 _PATIENCE, _AMPLE = 4, 3000  # Rounds of annealing without a gain, given so much work. Otherwise one.
-_MOST_CELLS_STAGED = 400  # Past this, a second explicit state proves nothing within any usual budget.
+# Past so many cells a second explicit state needs far more than the default work, which goes to witnesses instead.
+_MOST_CELLS_STAGED, _STAGE_OF_LARGE = 400, 10_000.0
 _STAGE_GROWTH = 2  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
@@ -71,11 +72,7 @@ class _StagedSearch:
         self._weighing = goal.least is Least.ENTROPY
         self._plain = evidence.counts is None and evidence.whole and not allowed.leak
         self._witnesses = effort.witnesses and evidence.counts is None
-        limit, strata = allowed.entropy, len(evidence.joint)
-        staged = (self._weighing or (limit and limit.most_bits < math.inf)) and strata <= _FEW_STRATA
-        self._stages = int(min(effort.stages, limit.most_states)) if staged else 1
-        self._too_large = evidence.joint.size > _MOST_CELLS_STAGED and limit.most_states == math.inf
-        self._stages = 1 if self._too_large else self._stages
+        self._too_large = evidence.joint.size > _MOST_CELLS_STAGED and allowed.entropy.most_states == math.inf
         ranked = self._plain and effort.by_rank and min(evidence.joint.shape[1::2]) > 2
         limited = self._weighing or allowed.entropy.bits < math.inf
         self._outside = shares_outside(evidence, allowed.assignment) if ranked and limited else np.zeros(0)
@@ -89,10 +86,18 @@ class _StagedSearch:
     def run(self, work: Work) -> Bracket:
         for seed in self._seeds if self._witnesses else ():
             self._offer(seed)
+        limit = self._allowed.entropy
+        first = int(self._weighing or limit.heaviest > 0)
+        staged = (
+            first
+            and len(self._evidence.joint) <= _FEW_STRATA
+            and (self._weighing or limit.most_bits < math.inf)
+        )
+        last = int(min(self._effort.stages, limit.most_states)) if staged else 1
         if not self._closed:
-            self._first_stage(int(self._weighing or self._allowed.entropy.heaviest > 0), work)
-        used = 0.0
-        for explicit in range(2, self._stages + 1):
+            self._first_stage(first, work)
+        used = _STAGE_OF_LARGE if self._too_large else 0.0
+        for explicit in range(2, last + 1):
             self._finished = False
             if not self._closed and not work.spent and work.left > _STAGE_GROWTH * used:
                 used = self._later_stage(explicit, work)
