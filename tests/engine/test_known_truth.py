@@ -79,6 +79,11 @@ def test_no_confounding_identifies_the_effect():
     assert ivbits.bounds(model.table, 0).outer == pytest.approx((model.effect,) * 2, abs=1e-7)
 
 
+def test_a_stage_whose_optimum_is_at_a_kink_leaves_work_for_the_next():
+    model = simulate.valid(states=2, confounding=(0.05, 0.9), rng=10_055)
+    assert ivbits.bounds(model.table, model.confounding).gap <= 0.0025
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_witnesses_attain_their_ends(seed):
     model = simulate.valid(confounding=(0.1, 0.9), rng=seed)

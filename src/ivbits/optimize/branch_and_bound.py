@@ -20,6 +20,8 @@ from ivbits.optimize.successive_lp import SuccessiveLP
 from ivbits.optimize.work import Work
 
 _FEASIBLE = 1e-8
+# After so many rounds, a point whose error is this share of the gap will do. At a kink no descent finds a better one.
+_PATIENT_ROUNDS, _NEARLY_FEASIBLE = 32, 2e-3
 _LOCAL_STEPS, _FIRST_MOVE = 6, 0.3  # Of the local search for a better point.
 # Boxes are split in batches of about so many entries, which spreads NumPy's overhead and fills the cores.
 _LARGEST_BATCH, _BATCH_ENTRIES, _COMPILED_BATCH_ENTRIES = 16, 12_000, 40_000
@@ -68,7 +70,7 @@ class BranchAndBound:
         self._open: list[_Node] = []
         self._serial = itertools.count()
         self._branching = Branching(program, self._relaxation)
-        self._rounds = 0
+        self._rounds, self._tolerance = 0, _FEASIBLE
         self._cutoff = math.inf  # Everything discarded costs at least this.
         self._best: tuple[float, Floats | None] = (math.inf, None)
 
@@ -100,6 +102,8 @@ class BranchAndBound:
             return not self._open or max(self._open[0].bound, known) >= target(self._cutoff, gap, pivot)
 
         while not work.spent and not finished():
+            if self._rounds >= _PATIENT_ROUNDS:
+                self._tolerance = max(_FEASIBLE, _NEARLY_FEASIBLE * min(gap, 1e-3))
             if self._wants_point():
                 self._descend(self._open[0].point, gap, work)
             parents: list[_Node] = []
@@ -168,7 +172,7 @@ class BranchAndBound:
             self._cost, boxes, list(itertools.compress(bases, alive)), work, self._cutoff
         )
         variable, blame, error = self._branching.choose(boxes, relaxed)
-        for box in np.flatnonzero(relaxed.solved & (error <= _FEASIBLE)).tolist():
+        for box in np.flatnonzero(relaxed.solved & (error <= self._tolerance)).tolist():
             self._offer(float(self._cost @ relaxed.point[box]), relaxed.point[box])
         if self._cutoff < math.inf:
             # A variable cannot leave its cheap end by more than the room under the cutoff allows.
