@@ -30,6 +30,7 @@ _SPARE = 30  # The share given to states that can correct any one cell, over the
 _NATS_PER_CONTRAST, _MARGIN, _TINY = 1.5, 1e-7, 1e-13
 _PRICE_OF_MISSING = 20.0  # On the misfit and the excess, in choosing a model to start from.
 _ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _PER_RUN, _OVERDRAFT = 700, 6e5, 25, 3
+_FULL_PRICE, _DISCOUNTED_PER_UNIT = 20, 4e6  # Without this discount, ten levels would get no witness at all.
 
 States = tuple[Floats, Floats]  # The uptake and the response.
 
@@ -66,7 +67,8 @@ class Annealing:
         cells, rows = arms * outcomes, (arms - 1) * exchangeable * self._states
         operations = treatments * cells * (cells + rows) ** 2 + rows**3
         entries = treatments * (cells + 8) * self._states
-        self._per_step = strata * (entries / _ENTRIES_PER_UNIT + operations / _OPERATIONS_PER_UNIT)
+        solving = min(operations / _OPERATIONS_PER_UNIT, _FULL_PRICE + operations / _DISCOUNTED_PER_UNIT)
+        self._per_step = strata * (entries / _ENTRIES_PER_UNIT + solving)
         self._rng = np.random.default_rng(0)  # The starts are part of the method, and must never vary.
         self._rounds = 0
         self._best: tuple[float, States] | None = None
