@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from ivbits.core.arrays import Floats, Indices, Mask, normalised
 from ivbits.data.rows import Rows
@@ -188,9 +189,11 @@ class Fit:
             seen = self._study.training(repeat, fold) & ~np.isnan(values)
             data = self.chosen, self._features(sample).take(seen), values[seen], sample.weight[seen]
             levels = self.target.levels
-            self._models[repeat, fold] = (
-                Model(*data, binary=False) if levels is None else Chances(*data, levels)
-            )
+            # More threads would round differently, and the search for prices magnifies that.
+            with threadpool_limits(1, "blas"):
+                self._models[repeat, fold] = (
+                    Model(*data, binary=False) if levels is None else Chances(*data, levels)
+                )
         return self._models[repeat, fold]
 
     def _predict(self, rows: Rows, repeat: int, fold: int | None, *, own: bool) -> Floats:

@@ -27,7 +27,7 @@ from ivbits.optimize.branch_and_bound import BranchAndBound, SearchResult, targe
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.work import Work
 
-_MOST_CELLS_FOR_STAGES = 200  # Past this, the guesses of later stages are no better than the first's.
+_MOST_CELLS_FOR_GUESSES = 200  # Past this, the guesses of later stages are no better than the first's.
 _MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
 _FEW_STRATA = 3  # Up to this many are also searched together.
 _MOST_CELLS_UNANNEALED = 20
@@ -238,7 +238,7 @@ class _StagedSearch:
             for model in refine(guess, self._goal, self._evidence, self._allowed, gap / 20, work):
                 self._offer(model)
             patience = (
-                0 if not large else 1 if self._evidence.joint.size < _MOST_CELLS_FOR_STAGES else math.inf
+                0 if not large else 1 if self._evidence.joint.size < _MOST_CELLS_FOR_GUESSES else math.inf
             )
             enough = self._model is not None and outer.explicit == 1 and tries >= patience
             if enough or self._closed or self._upper < best + gap / 4 or work.spent:
