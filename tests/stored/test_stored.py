@@ -1,4 +1,4 @@
-"""The files here were written by version 0.1.0: a dictionary of results, pickled, and their `to_dict()`."""
+"""Each release wrote two files here: a dictionary of results, pickled, and their `to_dict()`."""
 
 import gzip
 import io
@@ -11,14 +11,23 @@ import pytest
 import ivbits
 
 HERE = Path(__file__).parent
-AS_JSON = json.loads(gzip.decompress((HERE / "results-0.1.0.json.gz").read_bytes()))
+RELEASES = ("0.1.0", "0.2.0")
+AS_JSON = {
+    name: value
+    for release in RELEASES
+    for name, value in json.loads(gzip.decompress((HERE / f"results-{release}.json.gz").read_bytes())).items()
+}
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    path = tmp_path_factory.mktemp("stored") / "results.pickle"
-    path.write_bytes(gzip.decompress((HERE / "results-0.1.0.pickle.gz").read_bytes()))
-    return ivbits.load(path)
+    path, found = tmp_path_factory.mktemp("stored") / "results.pickle", {}
+    for release in RELEASES:
+        path.write_bytes(gzip.decompress((HERE / f"results-{release}.pickle.gz").read_bytes()))
+        results = ivbits.load(path)
+        assert not results.keys() & found.keys()
+        found |= results
+    return found
 
 
 def kept(old, new):
@@ -35,9 +44,13 @@ def test_a_released_result_opens_whole(stored, name):
     assert len(str(found)) > 100 and len(found.to_frame())
 
 
-def test_a_released_analysis_still_makes_its_report(stored, tmp_path):
-    stored["analysis"].to_html(tmp_path / "report.html")
-    assert "cholesterol_fell" in (tmp_path / "report.html").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    "name, outcome",
+    [("analysis", "cholesterol_fell"), ("study analysis", "before"), ("continuous analysis", "amount")],
+)
+def test_a_released_analysis_still_makes_its_report(stored, name, outcome, tmp_path):
+    stored[name].to_html(tmp_path / "report.html")
+    assert outcome in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_released_verdict_keeps_the_order_that_it_assumed(stored):
