@@ -26,6 +26,7 @@ NAMES = (
     "means",
     "adjusting",
     "complier",
+    "ordinary_designs",
     "complier_tools",
 )
 

@@ -4,21 +4,11 @@ import numpy as np
 
 from benchmarks.complier import designs, tests
 
-INSTRUMENTS = (1, 2, 5, 30, 100)
-STRENGTHS = ("irrelevant", "weak", "strong")
-
 
 def rate(trial, draws, seed=0):
     """Return the share of draws in which a trial returns True."""
     rng = np.random.default_rng(seed)
     return np.mean([trial(rng) for _ in range(draws)], axis=0)
-
-
-def grid(draws):
-    for instruments in INSTRUMENTS:
-        for clusters in (0, 50):
-            misses = {one: rate(designs.on_arrays(instruments, one, clusters), draws) for one in STRENGTHS}
-            yield {"part": "misses, on arrays", "instruments": instruments, "clusters": clusters, **misses}
 
 
 def named(part, trials, quick):
@@ -29,7 +19,6 @@ def named(part, trials, quick):
 
 def run(quick):
     return [
-        *grid(2 if quick else 1000),
         *named("misses, through the public functions", designs.PUBLIC, quick),
         *named("false rejections", tests.LEVEL, quick),
         *named("power", tests.POWER, quick),

@@ -5,9 +5,6 @@ import pandas as pd
 
 import ivbits
 from benchmarks.studies import Design
-from ivbits.inference.complier.jackknife import score_of
-from ivbits.inference.complier.moments import project
-from ivbits.inference.complier.residuals import Residuals, Sample
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 EFFECT = 0.5
@@ -15,25 +12,6 @@ EFFECT = 0.5
 
 def misses(found, truth=EFFECT):
     return not any(lower <= truth <= upper for lower, upper in found.confidence_set)
-
-
-def on_arrays(instruments, strength, clusters, rows=1000):
-    """The errors have a correlation of 0.9 and unequal variances. A cluster shares half of everything."""
-    concentration = {"irrelevant": 0, "weak": 5 * instruments**0.5, "strong": 100 * instruments}[strength]
-    cluster = np.arange(rows) % (clusters or rows)
-    sample = Sample(np.ones(rows), np.ones(rows), (cluster,) * bool(clusters), np.zeros(rows, int))
-
-    def trial(rng):
-        draws = (
-            rng.normal(size=(rows, instruments + 2)) + rng.normal(size=(rows, instruments + 2))[cluster]
-        ) / 2**0.5
-        z, (first, second) = draws[:, 2:], draws[:, :2].T * np.sqrt(0.3 + 0.7 * draws[:, 2] ** 2)
-        x = z.sum(axis=1) * (concentration / rows / instruments) ** 0.5 + first
-        responses = np.column_stack([EFFECT * x + 0.9 * first + 0.19**0.5 * second, x])
-        residuals = Residuals(sample, sample.centred(z), np.arange(rows), sample.centred(responses))
-        return score_of(residuals, project(residuals))[0].p_value(np.array([1, -EFFECT])) <= 0.05
-
-    return trial
 
 
 def counted(*axes, shape):

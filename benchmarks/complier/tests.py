@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import ivbits
 from benchmarks.complier.designs import EFFECT, ROLES, counted
-from ivbits.analyses.complier.monotonicity import monotonicity
+from ivbits.api.monotonicity import monotonicity
 
 # With no declared order a rejection needs both orders to fail, which is rarer still.
 DECLARED = {"z": [0, 1]}

@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from ivbits.analyses.bounds import bounds as bounds
     from ivbits.analyses.classical import classical as classical
     from ivbits.analyses.common_entropy import common_entropy as common_entropy
-    from ivbits.analyses.complier.balance import balance as balance
-    from ivbits.analyses.complier.effect import complier_effect as complier_effect
     from ivbits.analyses.falsify import falsify as falsify
     from ivbits.analyses.latent_search import latent_search as latent_search
     from ivbits.analyses.least_influence import least_influence as least_influence
@@ -21,6 +19,8 @@ if TYPE_CHECKING:
     from ivbits.analyses.sensitivity import sensitivity as sensitivity
     from ivbits.analyses.strength import strength as strength
     from ivbits.analyses.study import Study as Study
+    from ivbits.api.balance import balance as balance
+    from ivbits.api.complier_effect import complier_effect as complier_effect
     from ivbits.core.assumptions import Assumptions as Assumptions
     from ivbits.core.assumptions import Influence as Influence
     from ivbits.core.description import Benchmark as Benchmark
@@ -121,8 +121,8 @@ _HOMES = {
     "Sensitivity": "results.sensitivity",
     "Strength": "results.strength",
     "Witness": "results.witness",
-    "balance": "analyses.complier.balance",
-    "complier_effect": "analyses.complier.effect",
+    "balance": "api.balance",
+    "complier_effect": "api.complier_effect",
     "Association": "results.checks",
     "Balance": "results.checks",
     "Monotonicity": "results.checks",

@@ -11,9 +11,9 @@ from scipy.stats import chi2_contingency, multivariate_normal
 import ivbits
 from benchmarks.complier import rate, tests
 from ivbits import Table
-from ivbits.analyses.complier.monotonicity import monotonicity
+from ivbits.api.monotonicity import monotonicity
 from ivbits.cli import main
-from ivbits.inference.complier.kitagawa import _tail
+from ivbits.complier.kitagawa import _tail
 
 CARD = {"instrument": "nearc4", "treatment": "educ", "outcome": "lwage"}
 TRIAL = np.array([[[158, 14], [0, 0]], [[52, 12], [23, 78]]])

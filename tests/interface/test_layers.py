@@ -4,7 +4,7 @@ from pathlib import Path
 import ivbits
 
 PACKAGE = Path(ivbits.__file__).parent
-LAYERS = ["cli", "report", "analyses", "results", "inference", "data", "models", "optimize", "core", "errors"]
+LAYERS = "cli report analyses api tables studies complier results inference data models optimize core errors".split()  # noqa: SIM905
 # What a result needs to print itself and to make its report, each imported when it is called.
 CALLS_UP = {
     ("core/public.py", "ivbits.report.text"),

@@ -39,16 +39,18 @@ def in_errors(coefficient):
 
 
 @pytest.mark.parametrize(("shape", "covariates"), [("levelling", 10), ("many products", 25), ("corner", 3)])
-def test_the_set_holds_the_effect_where_the_estimate_is_biased(shape, covariates):
+def test_the_set_holds_the_effect_where_the_linear_model_is_biased(shape, covariates):
     found = ivbits.complier_effect(drawn(shape, 3000, covariates))
     assert in_errors(found.two_stage) > 2.5
     assert found.interval[0] < 0 < found.interval[1]
 
 
 def test_a_sound_placebo_passes():
-    (placebo,) = ivbits.balance(drawn("levelling", 3000, 10, placebos="before")).placebos
-    assert placebo.correlation * 3000**0.5 > 2.5
-    assert placebo.p_value > 0.05
+    linear, learnt = (
+        ivbits.balance(drawn("levelling", 3000, 10, placebos="before", linear=one)).placebos[0]
+        for one in (True, False)
+    )
+    assert linear.p_value < 0.01 and learnt.p_value > 0.05
 
 
 def test_bounds_that_meet_hold_the_effect():

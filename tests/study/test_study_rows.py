@@ -40,10 +40,23 @@ def test_every_form_and_order_of_the_data_gives_the_same_fit(frame, tmp_path):
         np.testing.assert_allclose(chances(ivbits.adjust(form, **options)), expected, atol=1e-6)
 
 
-def test_only_what_a_table_needs_costs_a_row(frame):
+def test_rows_that_lack_a_covariate_are_left_out_and_counted(frame, tmp_path):
+    holed = frame.assign(
+        v0=frame.v0.where(frame.index % 2 == 0), town=frame.town.where(frame.index % 5 > 0), n=3
+    )
+    (path := tmp_path / "a.csv").write_text(holed.to_csv(index=False) + "," * (holed.shape[1] - 1) + "\n")
+    complete = ivbits.adjust(holed.dropna(), **ROLES, covariates=["v0", "town"], count="n")
+    for data in (holed, path, pl.from_pandas(holed).lazy()):
+        study = ivbits.adjust(data, **ROLES, covariates=["v0", "town"], count="n")
+        assert study.description.left_out == {"missing v0": 600, "missing town": 120}
+        np.testing.assert_allclose(study.sample.numbers["v0"], complete.sample.numbers["v0"])
+
+
+@pytest.mark.parametrize("kept", [{"blanks": "keep"}, {"randomized": True}])
+def test_blanks_may_be_kept(frame, kept):
     holed = frame.assign(y=frame.y.where(frame.index >= 7), v0=frame.v0.where(frame.index % 2 == 0))
     holed = holed.assign(town=frame.town.where(frame.index % 3 == 0))
-    study = ivbits.adjust(holed, **ROLES, covariates=["v0", "town"], placebos="v1")
+    study = ivbits.adjust(holed, **ROLES, covariates=["v0", "town"], placebos="v1", **kept)
     table = ivbits.tabulate(holed, **ROLES)
     assert (study.description.n, study.description.left_out) == (393, {"missing y": 7})
     np.testing.assert_array_equal(study.description.cells, table.cells)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from numpy.random import Generator
 
@@ -13,9 +13,9 @@ from ivbits.core.seeds import Seed, generator, whole_number
 from ivbits.core.variable import Level
 from ivbits.data.labels.bins import Bins
 from ivbits.data.labels.spelling import Mark
-from ivbits.data.request import Missing, Names, as_list, check_distinct, make_request
+from ivbits.data.request import Missing, Names, Reading
 from ivbits.data.rows.people import People
-from ivbits.data.rows.reading import Uses, read_people
+from ivbits.data.rows.roles import Roles
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.folds import Folds, is_nested
 from ivbits.inference.learners.choice import Learners
@@ -29,10 +29,16 @@ def adjust(
     data: object,
     *,
     instrument: Names | None = None,
-    treatment: Names,
-    outcome: Names,
+    treatment: Names | None = None,
+    outcome: Names | None = None,
     covariates: Names = (),
     fixed_effects: Names = (),
+    formula: str | None = None,
+    linear: bool = False,
+    randomized: bool = False,
+    amounts: Names = (),
+    categories: Names = (),
+    blanks: Literal["drop", "keep"] | None = None,
     subgroups: Names = (),
     placebos: Names = (),
     count: str | None = None,
@@ -58,14 +64,23 @@ def adjust(
 
     Args:
         instrument: A column or a list of them. Up to four are also merged into arms, as in a table.
-        covariates: Columns of numbers, words or dates. A missing value costs no row.
+        covariates: Columns of numbers, words or dates.
         fixed_effects: Further covariates, whose every value is a level of its own, such as a county's code.
+        formula: In place of those five, a linear model in fixest's syntax, such as
+            "y ~ v + I(v**2) | state + year | x ~ z". It is evaluated as code, so take none from a stranger.
+        linear: Enter the covariates as they are, with no learner. Use it where they determine the instrument, as in
+            a regression discontinuity or a difference in differences.
+        randomized: The instrument was drawn by lottery, within any fixed effects. A poor learner then costs only width.
+        amounts, categories: Instruments or covariates whose whole numbers measure something, as miles do, or only name
+            something, as judges' numbers do.
+        blanks: "drop" leaves out and counts the rows that lack a covariate. "keep" makes a blank a level of its own,
+            which leaves those rows unadjusted. The default is "drop", and "keep" if `randomized` with no formula.
         subgroups: Columns within whose levels effects are wanted too. They are adjusted for.
         placebos: Outcomes that the treatment cannot have changed.
         cluster: A column that names groups whose members were not sampled independently, or a list of two.
         outcome_rate: As in `tabulate`, but one number.
-        learner: A scikit-learn classifier or regressor, or a pair with one of each. Wherever it clearly loses to
-            the default on held-out rows, the default is used, and results say so.
+        learner: A scikit-learn classifier or regressor, or a pair with one of each. For the complier effect it joins
+            the default learners. Bounds use the default wherever it clearly loses on held-out rows, and say so.
         check_learner: False uses `learner` however badly it fits, to reproduce another tool. A poor one then gives
             narrow, wrong answers.
         folds: Each row is predicted by a model that learnt from the other folds. An unchecked learner may have 1.
@@ -91,16 +106,19 @@ def adjust(
             Parameter("outcome_rate"),
             ". For a range, use a table, with strata for any covariates.",
         )
-    learners = _learners(learner, check_learner, int(random.integers(2**31)))
+    for name, flag in (("linear", linear), ("randomized", randomized)):
+        if flag not in (True, False):
+            raise InputError(Parameter(name), f" is True or False, not {flag!r}.")
+    if blanks not in (None, "drop", "keep"):
+        raise InputError(Parameter("blanks"), f" is 'drop' or 'keep', not {blanks!r}.")
+    linear = bool(linear) or formula is not None
+    learners = _learners(learner, check_learner, linear, int(random.integers(2**31)))
     folds = whole_number("folds", folds, 2 if learners.checked else 1)
     repeats = None if repeats is None else whole_number("repeats", repeats)
-    plain, fixed, groups, others = (
-        list(map(str, as_list(names))) for names in (covariates, fixed_effects, subgroups, placebos)
-    )
-    adjusted = plain + [name for name in dict.fromkeys(fixed + groups) if name not in plain]
-    request = make_request(
-        {"instrument": instrument, "treatment": treatment, "outcome": outcome, "cluster": cluster},
-        covariates=adjusted + others,
+    given = {"instrument": instrument, "treatment": treatment, "outcome": outcome, "covariates": covariates}
+    given |= {"fixed_effects": fixed_effects, "amounts": amounts, "categories": categories}
+    roles = Roles.of(formula, **given, subgroups=subgroups, placebos=placebos, cluster=cluster)
+    reading = Reading(
         count=count,
         weight=weight,
         bins=bins,
@@ -109,17 +127,13 @@ def adjust(
         decimal=decimal,
         sheet=sheet,
         encoding=encoding,
-        most_clusters=2,
     )
-    with request.open(data) as source:
-        columns = request.columns(source)
-        check_distinct(columns)
-        found = dict(zip(request.roles, columns, strict=True))
-        both = [name for name in groups if name in plain]
-        uses = Uses(
-            *([found["covariates", name] for name in names] for names in (fixed, groups, others, both))
-        )
-        people = read_people(source, columns, uses, random, rates and rates[0])
+    drops = blanks == "drop" or (blanks is None and (not randomized or formula is not None))
+    people = roles.read(data, reading, random, drops=drops, outcome_rate=rates and rates[0])
+    people = replace(
+        people,
+        description=replace(people.description, linear=linear, formula=formula, randomized=bool(randomized)),
+    )
     if repeats is None:
         needed = -(-_ROWS_IN_ALL_REPEATS // len(people.store.sample))
         repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
@@ -134,7 +148,7 @@ def _split(people: People, folds: int, repeats: int, rng: Generator, learners: L
     return Study(people, Folds(people.store.sample, ways, _strata(people), folds, repeats, rng), learners)
 
 
-def _learners(learner: Any, checked: bool, seed: int) -> Learners:
+def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
     given = list(learner) if isinstance(learner, tuple | list) else [] if learner is None else [learner]
     if checked not in (True, False) or not (checked or given):
         raise InputError(
@@ -143,6 +157,8 @@ def _learners(learner: Any, checked: bool, seed: int) -> Learners:
             Parameter("learner"),
             " to leave unchecked.",
         )
+    if linear and given:
+        raise InputError("A linear study, as that of a formula is, takes no ", Parameter("learner"), ".")
     kinds: dict[str, Any] = {}
     for one in given:
         if isinstance(one, type) or not all(
@@ -161,7 +177,7 @@ def _learners(learner: Any, checked: bool, seed: int) -> Learners:
         raise InputError(
             "A pair for ", Parameter("learner"), " is a classifier with predict_proba and a regressor."
         )
-    return Learners(seed, checked=checked, **kinds)
+    return Learners(seed, checked=checked, linear=linear, **kinds)
 
 
 def _strata(people: People) -> Indices:

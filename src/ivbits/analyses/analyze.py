@@ -12,8 +12,6 @@ import numpy as np
 
 from ivbits.analyses.bounds import bounds_of
 from ivbits.analyses.classical import classical_of, classical_of_study
-from ivbits.analyses.complier.balance import balance
-from ivbits.analyses.complier.effect import complier_effect
 from ivbits.analyses.potential_outcomes import QUARTILES, potential_outcomes_of
 from ivbits.analyses.strength import strength
 from ivbits.analyses.study import Study
@@ -22,6 +20,8 @@ from ivbits.analyses.tables.comparisons import contrast_of
 from ivbits.analyses.tables.curves import Curves, with_curves
 from ivbits.analyses.tables.problem import Problem
 from ivbits.analyses.tables.tipping import remember, tipping_points
+from ivbits.api.balance import balance
+from ivbits.api.complier_effect import complier_effect
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed, Assumptions
 from ivbits.core.estimand import Asked, Estimand, EstimandName
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _FARTHEST_MARK = 16  # Bits. A larger limit is as good as none, and would flatten the plot.
 _POINTS = 11
+_OF_COMPLIERS = {"alpha", "like", "times", "treated", "control", "event"}
 
 
 def analyze(
@@ -86,7 +87,9 @@ def analyze(
     options = {
         name: value for name, value in given.items() if plain(value) != defaults[name].default
     } | assumed
-    if isinstance(table, Study):
+    if isinstance(table, Study) and not len(table.description.instrument) and options.keys() <= _OF_COMPLIERS:
+        found = Analysis(None, None, None, None, None, None, options)  # Too many arms for bounds.
+    elif isinstance(table, Study):
         from ivbits.analyses.adjusted import StudyProblem
 
         posed = StudyProblem(table, confounding, assumed, alpha, region, budget)
@@ -178,11 +181,16 @@ def _with_compliers(found: Analysis, table: Table | Study, options: dict[str, An
     described = table if isinstance(table, Table) else table.description
     if len(described.instrument) == 1:
         return found
-    asked = {
+    asked: dict[str, Any] = {
         "alpha": options.get("alpha", 0.05),
+        **{
+            name: options[name]
+            for name in ("treated", "control", "event")
+            if name in options and not found.bounds
+        },
         **({} if found.bounds is None else contrast_of(found.bounds.estimand)),
     }
-    if options.get("like") and not options.get("exchangeable"):
+    if options.get("like") and not options.get("exchangeable", getattr(described, "randomized", False)):
         asked |= {name: options[name] for name in ("like", "times") if options.get(name) is not None}
     if isinstance(table, Study) or table.strata is not None:
         with suppress(

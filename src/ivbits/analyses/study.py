@@ -58,12 +58,12 @@ class Study(CrossFit):
         declared = table.declare_empty(*cells).empty_by_design
         assert declared is not None
         study = type(self)(
-            self._people, self._folds, self._learners, declared[..., : described.cells.shape[3]]
+            self._people, self._folds, self.learners, declared[..., : described.cells.shape[3]]
         )
         everyone = self.with_lost
         if everyone is not None and all(study.possible[rows.z, rows.x].all() for rows in everyone.batches()):
             study.keep_lost(
-                type(self)(everyone._people, everyone._folds, self._learners, study.empty_by_design)
+                type(self)(everyone._people, everyone._folds, self.learners, study.empty_by_design)
             )
         return study
 

@@ -186,6 +186,18 @@ ADJUSTING: Group = (
             multiple=True,
         ),
         _columns("--fixed-effects", "Covariates whose every value is a level."),
+        option(
+            "--formula",
+            "'Y ~ V | FE | X ~ Z'",
+            "A linear model in fixest's syntax, in place of -z, -x, -y and those two.",
+        ),
+        flag("--linear", "Enter the covariates as they are, with no learner."),
+        flag("--randomized", "The instrument was drawn by lottery, within any fixed effects."),
+        _columns("--amounts", "Instruments or covariates whose whole numbers measure something."),
+        _columns("--categories", "Those whose whole numbers only name something."),
+        option(
+            "--blanks", "drop|keep", "Rows that lack a covariate. Default: drop, or keep if --randomized."
+        ),
         _columns("--subgroups", "Also give the effect within each level of these."),
         _columns("--placebos", "Outcomes that the treatment cannot have changed."),
         option(

@@ -72,7 +72,7 @@ class Run:
         if "file" not in self.options:
             raise click.UsageError("Name a data file, or - for standard input.")
         for role in ("treatment", "outcome"):
-            if role not in self.options:
+            if not self.options.keys() & {role, "formula"}:
                 raise click.UsageError(f"Name the column that holds the {role} with --{role}.")
         return str(self.options.pop("file"))
 
@@ -83,8 +83,9 @@ class Run:
         self._refuse("Adjusting", *_TABLES_ONLY)
         file, empty = self.file(), self.options.pop("empty", ())
         if self.options.pop("no_instrument", False):
+            self._refuse("--no-instrument", "formula")
             self.options.pop("instrument", None)
-        elif "instrument" not in self.options:
+        elif not self.options.keys() & {"instrument", "formula"}:
             raise click.UsageError(_NAME_INSTRUMENT)
         covariates = self.options.pop("adjust", ())
         study = ivbits.adjust(
@@ -109,7 +110,12 @@ class Run:
                 study = self.data()
                 assert not isinstance(study, Table)
                 treatment, outcome = study.description.treatment, study.description.outcome
-                if not len(treatment) or (not len(outcome) and (len(treatment) > 2 or "estimand" in given)):
+                armless = not len(study.description.instrument)
+                if (
+                    armless
+                    or not len(treatment)
+                    or (not len(outcome) and (len(treatment) > 2 or "estimand" in given))
+                ):
                     return study
             raise
 

@@ -82,6 +82,8 @@ class Description:
         checked: Whether a user's learner had to hold its own against the default.
         overlap: None if the instrument has not been fitted, or has no arms.
         lost, attrition, outcome_rate: As in a `Table`. The lost are never in `cells`.
+        linear, formula, randomized: As given to `adjust`. A formula's study is linear.
+        amounts, categories: The instruments that the user said are of each kind.
     """
 
     instrument: Variable
@@ -111,6 +113,11 @@ class Description:
     lost: int = 0
     attrition: float | None = None
     outcome_rate: tuple[float, float] | None = None
+    linear: bool = False
+    formula: str | None = None
+    randomized: bool = False
+    amounts: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
 
     # What a Table may be or have, and a study never does.
     exact = False
@@ -151,6 +158,9 @@ class Description:
             "learners": dict(self.learners),
             "rejected": dict(self.rejected),
             "checked": self.checked,
+            "linear": self.linear,
+            "formula": self.formula,
+            "randomized": self.randomized,
             "overlap": None if self.overlap is None else self.overlap.to_dict(),
         }
 

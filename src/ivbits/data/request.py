@@ -120,8 +120,9 @@ def make_request(
     sheet: str | None = None,
     encoding: str | None = None,
     most_clusters: int = 1,
+    inputs: Iterable[str] = (),
 ) -> Request:
-    """Check everything that can be checked without opening the data."""
+    """Check everything that can be checked without opening the data. `inputs` are read, but have no role."""
     single: dict[Role, str | None] = {"cluster": cluster, "count": count, "weight": weight}
     if probability is not None and (clashes := [role for role, name in single.items() if name is not None]):
         known = " describes a known distribution, which has no "
@@ -138,7 +139,7 @@ def make_request(
             raise InputError(Parameter(role), f" cannot name {given} columns.")
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    names = [name for _, name in roles]
+    names = [*(name for _, name in roles), *inputs]
     variables = [name for role, name in roles if role not in ("cluster", *AMOUNTS)]
     rules = {}
     for name, given_bins in _by_column(bins, variables, "bins").items():
@@ -174,10 +175,12 @@ def _by_column(settings: Mapping[str, Setting] | None, names: list[str], option:
 
 
 def check_distinct(columns: Iterable[Column]) -> None:
-    """Refuse a column with two roles. Clusters may be any column, as when they are the judges."""
+    """Refuse a column with two roles. Clusters may be any column, as when they are judges, and a weight a covariate."""
     first: dict[str, Column] = {}
     for column in columns:
         if column.role != "cluster" and first.setdefault(column.field.key, column) is not column:
             roles = (first[column.field.key].role, column.role)
+            if roles == ("covariates", "weight"):
+                continue
             uses = f"twice in the {roles[0]}" if roles[0] == roles[1] else f"as the {' and the '.join(roles)}"
             raise InputError(f"The column {column.name!r} is named {uses}. Each column has one role.")

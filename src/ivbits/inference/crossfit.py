@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices, Mask, normalised
 from ivbits.core.description import Description
 from ivbits.core.variable import Variable
 from ivbits.data.rows import Rows
@@ -35,6 +35,8 @@ class CrossFit:
     Attributes:
         sample: The rows that are in memory, which the models learn from. They are all the rows of most studies.
         variables: Each column's levels, by its name. A continuous column has none.
+        numeric, always_levels: The covariates that are used as numbers, and those whose every level has an effect.
+        parts: The number of folds that was asked for.
         possible: The pairs of instrument and treatment that the design allows. Axes (z, x).
         with_lost: The study together with those who lack only an outcome, if there are any and all have a place.
     """
@@ -43,7 +45,8 @@ class CrossFit:
     _seen: "CrossFit | None" = None  # In such a study, the one without them.
 
     def __init__(self, people: People, folds: Folds, learners: Learners, empty: Mask | None = None) -> None:
-        self._people, self._folds, self._learners = people, folds, learners
+        self._people, self._folds, self.learners = people, folds, learners
+        self.numeric, self.always_levels, self.parts = people.numeric, people.always_levels, folds.asked
         self.sample, self.variables = people.store.sample, people.variables
         self.folds, self.repeats = folds.count, folds.repeats
         self.empty_by_design = np.zeros(people.description.cells.shape[1:], bool) if empty is None else empty
@@ -62,7 +65,7 @@ class CrossFit:
     @property
     def seed(self) -> int:
         """The seed of anything that learns from the rows."""
-        return self._learners.seed
+        return self.learners.seed
 
     @property
     def multiple(self) -> float:
@@ -73,7 +76,7 @@ class CrossFit:
     @property
     def learns(self) -> bool:
         """Whether there are learners whose error is allowed for. An unchecked one is taken to be right."""
-        return self._learners.checked and bool(self._coding.columns or self._coding.factors)
+        return self.learners.checked and bool(self._coding.columns or self._coding.factors)
 
     @property
     def can_miss_terms(self) -> bool:
@@ -203,12 +206,36 @@ class CrossFit:
         described = self._people.description
         designed = _key(target, given) == (described.treatment.name, (described.instrument.name,), ())
         possible = self.possible if designed and not self.possible.all() else None
-        return Fit(self, target, tuple(given), without, learner, possible)
+        by_lottery = described.randomized and not given and target.name == described.instrument.name
+        return Fit(
+            self, target, tuple(given), without, learner, possible, self._shares if by_lottery else None
+        )
+
+    @cached_property
+    def _strata(self) -> tuple[Indices, Floats]:
+        """The combinations of the fixed effects, and each arm's share of each. Axes (stratum, z)."""
+        each = [(self._stratum(rows), rows.z, rows.weight) for rows in self.batches()]
+        stratum, arm, weight = map(np.concatenate, zip(*each, strict=True))
+        strata, stratum = np.unique(stratum, return_inverse=True)
+        mass = np.zeros((len(strata), self.z.levels or 0))
+        np.add.at(mass, (stratum, arm), weight)
+        return strata, normalised(mass, 1)
+
+    def _stratum(self, rows: Rows) -> Indices:
+        names = self._people.description.fixed_effects
+        levels = [0 * rows.serial, *(rows.levels[name] + 1 for name in names)]
+        return np.asarray(
+            np.ravel_multi_index(levels, [1, *(len(self.variables[name]) + 1 for name in names)])
+        )
+
+    def _shares(self, rows: Rows) -> Floats:
+        strata, shares = self._strata
+        return shares[np.searchsorted(strata, self._stratum(rows))]
 
     def _contest(self, target: Target, given: Sequence[Target]) -> Contest:
         key = _key(target, given)
         if key not in self._contests:
-            self._contests[key] = self._learners.contest(
+            self._contests[key] = self.learners.contest(
                 partial(self._make, target, given, ()), self.sample, target
             )
         return self._contests[key]
@@ -232,7 +259,7 @@ class CrossFit:
     def unlearnt(self, rows: Rows, repeat: int, fold: int | None = None, without: Sequence[str] = ()) -> Mask:
         """Return the rows with a level of a fixed effect that their model, or that of `fold`, never saw."""
         unseen = np.zeros(len(rows), bool)
-        for at, factor in enumerate(self._coding.factors if self._learners.checked else ()):
+        for at, factor in enumerate(self._coding.factors if self.learners.checked else ()):
             if not factor.optional and factor.covariate not in without:
                 codes = self._sample_features.codes[:, at]
                 seen = [
@@ -294,7 +321,7 @@ class CrossFit:
             empty_by_design=self.empty_by_design if self.empty_by_design.any() else None,
             learners=chosen if described.covariates else {},
             rejected={_phrase(key): one.loser for key, one in sorted(self._contests.items()) if one.loser},
-            checked=self._learners.checked,
+            checked=self.learners.checked,
             overlap=None if arms is None else overlap(self.sample, arms.predict(self.sample, 0)),
         )
 

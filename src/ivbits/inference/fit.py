@@ -47,6 +47,7 @@ class Fit:
     Args:
         without: The covariates to leave out.
         possible: The target's levels that the design allows. Axes (cell of `given`, level).
+        known: Gives the chances, where the design fixes them. Nothing is then learnt.
     """
 
     def __init__(
@@ -57,9 +58,10 @@ class Fit:
         without: tuple[str, ...],
         learner: Learner,
         possible: Mask | None,
+        known: Callable[[Rows], Floats] | None = None,
     ) -> None:
         self._study, self.target, self.given, self.without = study, target, given, without
-        self.chosen, self._possible = learner, possible
+        self.chosen, self._possible, self.known = learner, possible, known
         self._shape = tuple(one.levels or 0 for one in given)
         self._last = () if target.levels is None else (target.levels,)
         self._models: dict[tuple[int, int], Predict] = {}
@@ -68,7 +70,7 @@ class Fit:
     @property
     def learner(self) -> str:
         """The name of the learner."""
-        return self.chosen.name
+        return "the arms' shares" if self.known else self.chosen.name
 
     def predict(self, rows: Rows, repeat: int, fold: int | None = None) -> Floats:
         """Predict for every cell of what is given. Axes (row, *levels given, level of the target, if any).
@@ -86,7 +88,11 @@ class Fit:
         predicted to be what it is, as in a regression with dummies. For the instrument, that says it has no overlap.
         """
         predicted = self._own(rows, repeat, fold)
-        if self.given or not (alone := self._study.unlearnt(rows, repeat, fold, self.without)).any():
+        if (
+            self.given
+            or self.known
+            or not (alone := self._study.unlearnt(rows, repeat, fold, self.without)).any()
+        ):
             return predicted
         actual, predicted = self._actual(rows)[alone], predicted.copy()
         predicted[alone] = normalised(actual + _LEAST_CHANCE, 1) if self._last else np.nan_to_num(actual)
@@ -198,6 +204,8 @@ class Fit:
 
     def _predict(self, rows: Rows, repeat: int, fold: int | None, *, own: bool) -> Floats:
         """Return predictions with axes (row, cell, level), where `own` leaves one cell."""
+        if self.known:
+            return normalised(self.known(rows) + _LEAST_CHANCE, 1)[:, None]
         keep = rows is self._study.sample and fold is None
         if keep and (repeat, own) in self._kept:
             return self._kept[repeat, own]

@@ -31,7 +31,7 @@ class Folds:
         repeats: int,
         rng: np.random.Generator,
     ) -> None:
-        self._ways, self.repeats = list(ways), repeats
+        self._ways, self.asked, self.repeats = list(ways), folds, repeats
         seen = [np.unique(units) for units in self._units(sample)]
         most = folds if len(seen) == 1 else min(folds, _MOST_PARTS_OF_TWO_WAYS)
         self._parts = [min(most, len(units)) for units in seen]

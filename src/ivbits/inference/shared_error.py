@@ -27,8 +27,6 @@ _JUST_MISSED = 10.0
 _PART_FOUND, _NOISE = 0.4, 3.0
 # A bias that nothing shows is taken to be at most the standard error that the sample alone would give.
 _MOST_UNSEEN = 1.0
-# Of many instruments, this many stand for all.
-_MOST_FITS = 8
 
 
 def beyond_noise(squares: Floats, variances: Floats) -> Floats:
@@ -36,7 +34,7 @@ def beyond_noise(squares: Floats, variances: Floats) -> Floats:
     return (squares - _NOISE * variances) / _PART_FOUND**2
 
 
-def unseen(study: CrossFit, first: Sequence[Fit], second: Sequence[Fit]) -> float:
+def unseen(study: CrossFit, first: Fit, second: Sequence[Fit]) -> float:
     """Return the allowance for a bias that the rows which the models learn from are too few to show."""
     sample, allowance = study.sample, 0.0
     multiple, rows = study.multiple, _effective(sample.weight)
@@ -45,18 +43,15 @@ def unseen(study: CrossFit, first: Sequence[Fit], second: Sequence[Fit]) -> floa
         allowance += multiple * min(rows * (_JUST_MISSED / taught) ** 2, _MOST_UNSEEN)
     if study.learns and multiple > 1 and study.folds > 1:
         # Further rows shrink the variance, but not the models' errors, whose product bounds the bias.
-        errors = [max(fit.relative_error for fit in fits[:_MOST_FITS]) for fits in (first, second)]
+        errors = first.relative_error, max(fit.relative_error for fit in second)
         # Fixed effects are not shrunk, so two fits' errors in them go together only by chance.
         by_chance = sum(factor.size for factor in study.features(sample).factors) / taught**2
         allowance += (multiple - 1) * min(rows * (errors[0] * errors[1] + by_chance), _MOST_UNSEEN)
     return float(allowance)
 
 
-def seen(study: CrossFit, residuals: Floats, fit: Fit, *, signed: bool = False) -> float:
-    """Return the allowance for what a fit has missed, as far as that goes with some other residuals in the sample.
-
-    If `signed`, the score is the product of the two residuals, and only a bias of that product's own sign counts.
-    """
+def seen(study: CrossFit, residuals: Floats, fit: Fit) -> float:
+    """Return the allowance for what a fit has missed, as far as that goes with some other residuals in the sample."""
     if not study.can_miss_terms or fit.target.levels == 1:
         return 0.0
     sample, found = study.sample, np.zeros(len(fit.missed))
@@ -66,16 +61,15 @@ def seen(study: CrossFit, residuals: Floats, fit: Fit, *, signed: bool = False) 
             mean = Mean()
             mean.add(sample, residuals * missed[:, [column]])
             bias = mean.estimate()
-            counted = bias.value * (not signed or bias.value @ products.sum(axis=0) > 0)
-            found[at] += ratio(beyond_noise(counted**2, bias.error**2), (products**2).sum(axis=0)).sum()
+            found[at] += ratio(beyond_noise(bias.value**2, bias.error**2), (products**2).sum(axis=0)).sum()
     return float(found.max(initial=0)) * study.multiple
 
 
 def whole(study: CrossFit, first: Fit, others: Sequence[Fit]) -> float:
     """Return both allowances, for a score whose bias is one fit's error times those of some others."""
-    if first.target.levels == 1:
+    if first.target.levels == 1 or first.known:
         return 0.0
-    return unseen(study, [first], others) + sum(seen(study, first.mean_residuals, fit) for fit in others)
+    return unseen(study, first, others) + sum(seen(study, first.mean_residuals, fit) for fit in others)
 
 
 @dataclass

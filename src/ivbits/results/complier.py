@@ -1,4 +1,4 @@
-"""The effect on those whom the instrument moves."""
+"""The complier average causal effect."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -57,7 +57,7 @@ class LocalEffect(Record):
 @public
 @dataclass(frozen=True)
 class ComplierMean(Record):
-    """A covariate's mean among those whom the instrument moves, with its standard error, and among everyone."""
+    """A covariate's mean among compliers, with its standard error, and among everyone, weighted alike."""
 
     name: str
     compliers: float
@@ -106,21 +106,30 @@ class Robustness(Record):
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class ComplierEffect(Result):
-    """An average of the treatment's effects on those whom the instrument moves.
+    """An average of the treatment's effects on compliers: the LATE, or CACE, unless it is `weighted`.
 
     Attributes:
-        estimate: The Wald ratio, or with several instruments the jackknife estimate. NaN with no first stage.
+        estimate: The root of the test that `confidence_set` inverts. NaN with no first stage.
         confidence_set: One interval, two rays or the whole line, under `limit` if there is one.
         unconfounded_set: The same if the instrument is as good as random given the covariates.
         p_value: Of no effect, for such an instrument.
         rank: The number of instruments, not counting any that the others determine.
         first_stage_f: The effective F of Montiel Olea and Pflueger. None for a known distribution.
-        first_stage, reduced_form: The instrument's effects on the treatment and on the outcome, `per_instrument`.
-            A direct effect as large as `reduced_form` would explain the estimate away.
+        critical_f: Their simplified critical value for it, for a bias of 10% at the level 0.05.
+        first_stage, reduced_form: The linear model's effects of the instrument on the treatment and on the outcome,
+            `per_instrument`.
         per_instrument: The one instrument, or the arm that is set against the other. With several it is None, and
             effects are for a standard deviation of their prediction of the treatment.
         direct_effect: The direct effect nearest zero with which no effect would not be rejected.
-        ols, two_stage: Ordinary and two-stage least squares, on the same residuals.
+        undoing_effect: The direct effect that would bring the estimate to zero.
+        ols, two_stage: Ordinary and two-stage least squares, with the covariates entered as they are.
+        weighted: False if every complier counts alike, and True if they count by how much the instrument varies
+            among people like them.
+        trimmed: How many people, or what share of a known distribution, are left out because the arms do not overlap.
+        left_out: What each first stage of several instruments is fitted without: the "row", or its "cluster".
+        nested: Whether each instrument lies in one cluster, so that its rows are taken to share no confounder.
+        judges: The clusters that are the instruments, in place of a leniency that was computed from them.
+        learners: Those that found something beyond the linear model.
         complier_share: The share of people whose treatment of two levels differs between the two arms furthest apart.
         compliers: Who they are. Empty unless the data show a first stage.
         instruments: Each one's own estimate, if there are several. An arm is set against all the others.
@@ -154,6 +163,14 @@ class ComplierEffect(Result):
     outliers: tuple[str, ...] = ()
     subgroups: tuple[LocalEffect, ...] = ()
     balance: Balance | None = None
+    weighted: bool = True
+    trimmed: float = 0
+    critical_f: float | None = None
+    undoing_effect: float | None = None
+    left_out: Literal["row", "cluster"] | None = None
+    nested: bool = False
+    judges: str | None = None
+    learners: tuple[str, ...] = ()
 
     _shown = ("interval",)
 

@@ -11,7 +11,7 @@ from ivbits.analyses.adjusted.method import Limit
 from ivbits.analyses.adjusted.problem import StudyProblem
 from ivbits.analyses.adjusted.ranges import Quantity
 from ivbits.analyses.adjusted.roots import crossing
-from ivbits.analyses.complier.monotonicity import joined, monotonicity
+from ivbits.api.monotonicity import joined, monotonicity
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.estimand import Estimand
 from ivbits.models.assumptions import InfluenceLimit

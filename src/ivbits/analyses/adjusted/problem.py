@@ -44,6 +44,8 @@ class StudyProblem:
         budget: float = 1.0,
     ) -> None:
         self.alpha, self.effort = proportion("alpha", alpha), Budget(budget).factor
+        if study.description.randomized and assumed.get("exchangeable") is None:
+            assumed = assumed | {"exchangeable": True}
         assumptions = Assumptions(confounding, **assumed)
         _refuse_unsound(study, assumptions, region)
         self._seen, self._response = study, monotone_response(assumptions, study.description)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ivbits.analyses.complier.effect import complier_effect
+from ivbits.api.complier_effect import complier_effect
 from ivbits.core.arrays import normalised
 from ivbits.core.estimand import Estimand
 from ivbits.core.table import Table

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ivbits.analyses.complier.monotonicity import joined
 from ivbits.analyses.tables import budget as plans
 from ivbits.analyses.tables.problem import Problem, Scope, once
+from ivbits.api.monotonicity import joined
 from ivbits.core.arrays import Floats, normalised
 from ivbits.core.assumptions import Assumptions, Influence
 from ivbits.core.information import conditional_information

@@ -50,7 +50,7 @@ def axis_of(tally: Tally, column: Column) -> Axis:
     positions = [-1 if one is None else levels.position.get(one, -1) for one in tally.meanings[column]]
     notes, variable = levels.notes, levels.variable
     many_numbers = len(variable) > MOST_FRACTIONAL_LEVELS and variable.numbers and not variable.codes
-    if many_numbers and column.role == "instrument" and not variable.ordered:
+    if many_numbers and column.role == "instrument" and not (variable.ordered or column.any_levels):
         notes += (
             f"Each of the {len(variable)} whole numbers in {column.name} is a level. "
             "If it is a measurement, give bins for it.",

@@ -28,7 +28,7 @@ def count_checked(source: Source, columns: Sequence[Column], numeric: Collection
     as `column.number`. A covariate among them may have any number of levels.
     """
     settle_marks(source, columns)
-    if not source.small:
+    if not (source.small or (isinstance(source.frame, nw.DataFrame) and len(source.frame) <= PREVIEW_ROWS)):
         _count_usable(source, preview(source), columns, numeric)
     tally = _count_usable(source, source.frame, columns, numeric)
     refuse_non_data(tally)

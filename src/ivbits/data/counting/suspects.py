@@ -16,7 +16,7 @@ from ivbits.errors import InputError, Parameter
 
 def refuse_codes(tally: Tally, column: Column) -> None:
     """Stop until each likely code in the kept rows is named as missing, or as a level."""
-    if column.role == "count" or column.dates:
+    if column.role == "count" or column.dates or column.field.derived:
         return
     labels = value_labels(column)
     spellings = {} if column.measured else tally.spellings(column)

@@ -128,8 +128,8 @@ class Tally:
             return False
         numbers = [one for one in self.distinct(column) if isinstance(one, int | float)]
         numbers = [number for number in numbers if number not in column.field.labels]
-        if any(isinstance(number, float) for number in numbers):
-            return len(numbers) > MOST_FRACTIONAL_LEVELS
+        if column.stated or any(isinstance(number, float) for number in numbers):
+            return len(numbers) > MOST_FRACTIONAL_LEVELS and column.stated != "categories"
         return column.role in ("treatment", "outcome") and len(numbers) > MOST_WHOLE_LEVELS
 
     def check(self, column: Column) -> None:
@@ -155,7 +155,7 @@ class Tally:
                 Parameter("levels"),
                 f".{caution}",
             )
-        elif column.role != "cluster":
+        elif column.role != "cluster" and not column.any_levels:
             check_levels(column.role, column.name, len(self.distinct(column)))
 
     def _refusal(self, column: Column, flaw: Flaw) -> InputError:

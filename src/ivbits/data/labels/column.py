@@ -64,6 +64,8 @@ class Column:
         mark: The decimal mark, as the user gave it or the numbers show it, or else the source's usual one.
         mark_stated: Whether the user gave the decimal mark.
         dates: How a binned column writes its dates, if it holds dates. Its numbers are then days.
+        stated: What the user says that it holds. A formula says "numbers": amounts, unless they are words.
+        any_levels: Whether it may have more levels than a table could hold.
     """
 
     name: str
@@ -78,6 +80,8 @@ class Column:
     mark_stated: bool = False
     dates: DateForm | None = None
     notes: tuple[str, ...] = ()
+    stated: Literal["amounts", "categories", "numbers"] | None = None
+    any_levels: bool = False
 
     @property
     def measured(self) -> bool:

@@ -1,6 +1,7 @@
 """What every reader is given, and what it hands over: the wanted columns, still inside their engine."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -79,6 +80,7 @@ class Field:
         ordered: False if that order only lists them, as a plain factor's does.
         order_lost: Whether the file says that its categories have an order, but does not store it.
         merged: Where a sheet first has a cell that spans rows, as " on line 7".
+        derived: Whether a formula made it, from columns that were checked.
     """
 
     key: str
@@ -88,6 +90,7 @@ class Field:
     ordered: bool = True
     order_lost: bool = False
     merged: str = ""
+    derived: bool = False
 
     def as_stored(self, number: float) -> float:
         """Round a number as this column would, so that its 0.1 equals a cut or a code of 0.1."""
@@ -113,6 +116,16 @@ class Source:
     def describe(self, column: str, **facts: Any) -> None:
         """Add to a column's field what only its file knows."""
         self.fields[column] = replace(self.fields[column], **facts)
+
+    @contextmanager
+    def only(self, fields: Iterable[Field]) -> Iterator[None]:
+        """Hide the other columns for a while. In memory, each step of a query costs as much as the frame is wide."""
+        whole = self.frame
+        self.frame = whole.select(list(dict.fromkeys(one.key for one in fields)))
+        try:
+            yield
+        finally:
+            self.frame = whole
 
     def fetch(self, result: Frame) -> Fetched:
         """Run a query on the frame, and return its columns."""

@@ -36,6 +36,7 @@ class Decoder:
         keys: The values of the column's grouping key that are in use.
         positions: The level of each.
         dated: Whether the levels are dates, whose codes are days.
+        blanks: The values of the key that mean missing.
     """
 
     column: Column
@@ -44,6 +45,7 @@ class Decoder:
     positions: Indices
     notes: tuple[str, ...] = ()
     dated: bool = False
+    blanks: tuple[Raw, ...] = ()
 
     @property
     def expressions(self) -> list[nw.Expr]:
@@ -123,6 +125,11 @@ def is_unbinned(column: Column) -> bool:
 
 def optional_decoder(source: Source, column: Column, counts: Sequence[Column], *, levels: bool) -> Decoder:
     """Check a column whose missing values cost no row. If `levels`, even many whole numbers are levels."""
+    with source.only(one.field for one in (column, *counts)):
+        return _optional_decoder(source, column, counts, levels)
+
+
+def _optional_decoder(source: Source, column: Column, counts: Sequence[Column], levels: bool) -> Decoder:
     forms = [] if levels or column.measured or has_listed_levels(column) else date_forms(source, column)
     if not levels and _looks_measured(source, column, dated=bool(forms)):
         column.cuts = Cuts(())
@@ -133,7 +140,7 @@ def optional_decoder(source: Source, column: Column, counts: Sequence[Column], *
             Parameter("bins"),
             f" of {column.name!r}, but no row is left out for such a column. Leave its outer bins open.",
         )
-    found = decoder(tally, column, axis_of(tally, column))
+    found = replace(decoder(tally, column, axis_of(tally, column)), blanks=tuple(tally.unusable(column)))
     return _with_days(found, forms[0]) if len(forms) == 1 and not column.measured else found
 
 
@@ -149,7 +156,7 @@ def _with_days(found: Decoder, form: DateForm) -> Decoder:
 
 
 def _looks_measured(source: Source, column: Column, *, dated: bool) -> bool:
-    if column.measured or has_listed_levels(column):
+    if column.measured or has_listed_levels(column) or column.stated == "categories":
         return False
     key = column.field.key
     first = Counter(source.fetch(preview(source).select(key))[key])

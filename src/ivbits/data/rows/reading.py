@@ -10,7 +10,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.description import Description
-from ivbits.core.sizes import check_cells, check_levels
+from ivbits.core.sizes import MAX_CELLS, MAX_LEVELS, check_levels
 from ivbits.core.variable import Variable
 from ivbits.core.weights import BY_RATE, outcome_factors
 from ivbits.data.counting.assembly import check_instrument, check_two_levels
@@ -20,6 +20,7 @@ from ivbits.data.counting.passes import count_checked, require_same_rows
 from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import Column, with_keys
 from ivbits.data.readers.source import Source
+from ivbits.data.rows.blanks import drop_blanks
 from ivbits.data.rows.columns import (
     Decoder,
     cluster_decoder,
@@ -47,12 +48,13 @@ _MOST_DISTINCT_WORDS = 0.9
 
 @dataclass(frozen=True)
 class Uses:
-    """The columns with the role of covariates that are something more, or something else."""
+    """The covariates that are something more, or something else. No row may lack a `complete` one."""
 
     fixed_effects: Collection[Column]
     subgroups: Collection[Column]
     placebos: Collection[Column]
     also_unbinned: Collection[Column]
+    complete: Collection[Column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +80,21 @@ def read_people(
     rng: np.random.Generator,
     outcome_rate: float | None = None,
 ) -> People:
-    """Check the columns, and read each person's row. Only the roles that a table needs can cost a row."""
+    """Check the columns, and read each person's row. Of many instruments, or of placebos, a blank costs no row."""
     instruments = [column for column in columns if column.role == "instrument"]
     separate = instruments if len(instruments) > MOST_MERGED_INSTRUMENTS else []
     optional = [*separate, *(column for column in columns if column.role == "covariates")]
     needed = [column for column in columns if column not in optional]
     binned = [column for column in instruments if column.rule is not None]
     numeric = [column for column in needed if column.role in ("treatment", "outcome")]
+    counts = [column for column in needed if column.role == "count"]
+    further = {
+        column: optional_decoder(
+            source, column, counts, levels=column in (*uses.fixed_effects, *uses.subgroups)
+        )
+        for column in optional
+    }
+    blank = drop_blanks(source, [further[column] for column in optional if column in uses.complete], counts)
     tally = count_checked(source, needed, numeric)
     people = _people(tally)
     axes = axes_of(tally)
@@ -93,16 +103,14 @@ def read_people(
         if column.role == "cluster"
         else decoder(tally, column, axes.get(column))
         for column in needed
-    }
-    counts = [column for column in needed if column.role == "count"]
-    for column in optional:
-        as_levels = column in uses.fixed_effects or column in uses.subgroups
-        decoders[column] = optional_decoder(source, column, counts, levels=as_levels)
+    } | further
+    for column in dict.fromkeys([*instruments, *optional]):
         _check_use(decoders[column], uses, people)
     merges = _merges(tally, axes, decoders, separate)
     described = _describe(tally, decoders, merges, uses)
+    described = replace(described, left_out={**blank, **described.left_out})
     continuous = tuple(column.name for column in instruments if column.measured and column not in binned)
-    if instruments and not separate:
+    if instruments and len(described.instrument):
         check_instrument(described.instrument, described.cells.sum(axis=(2, 3)), described.left_out)
     share = min(MOST_SAMPLE_ROWS, _MOST_SAMPLE_VALUES / len(columns)) / people
     batches, lost = (
@@ -131,7 +139,11 @@ def read_people(
         described,
         {one.column.name: one.variable for one in named},
         tuple(one.column.name for one in covariates if _is_numeric(one, uses)),
-        {one.column.name: len(one.variable) for one in covariates if len(one.variable)},
+        {
+            one.column.name: len(one.variable)
+            for one in covariates
+            if len(one.variable) and (one.column.stated != "amounts" or one.column in uses.subgroups)
+        },
         with_lost,
     )
 
@@ -187,10 +199,20 @@ def _check_use(one: Decoder, uses: Uses, people: int) -> None:
             Parameter("levels"),
             ".",
         )
-    if not _is_numeric(one, uses) and levels > max(_MOST_DISTINCT_WORDS * people, _MOST_SUBGROUPS):
+    if column.stated == "amounts" and not (column.measured or one.variable.numbers):
+        raise InputError(
+            Parameter("amounts"),
+            f" names {column.name!r}, which holds {one.variable.listing(4)}, and not numbers.",
+        )
+    names = column.role == "instrument" and levels > MAX_LEVELS["instrument"]
+    if (names or (column.role == "covariates" and not _is_numeric(one, uses))) and levels > max(
+        _MOST_DISTINCT_WORDS * people, _MOST_SUBGROUPS
+    ):
         raise InputError(
             f"{column.name!r} has {levels:,} different values in {people:,} rows, so it looks like an identifier. "
-            "Nothing can be learnt from it: leave it out."
+            "Nothing can be learnt from it: leave it out",
+            *((", or name it in ", Parameter("amounts")) if names and one.variable.numbers else ()),
+            ".",
         )
 
 
@@ -199,6 +221,8 @@ def _is_numeric(one: Decoder, uses: Uses) -> bool:
     column, levels = one.column, one.variable.levels
     if column.measured:
         return is_unbinned(column) or column in uses.also_unbinned
+    if column.stated == "amounts":
+        return True
     words = sum(isinstance(level, str) for level in levels)
     as_levels = has_listed_levels(column) or column in uses.fixed_effects
     return one.variable.numbers is not None and (one.dated or words < len(levels) / 2) and not as_levels
@@ -213,7 +237,7 @@ def _is_fixed(one: Decoder, uses: Uses, people: float) -> bool:
 def _merges(
     tally: Tally, axes: dict[Column, Axis], decoders: dict[Column, Decoder], separate: Sequence[Column]
 ) -> dict[str, _Merge]:
-    """Return z, x and y. One that is continuous, or has too many columns to merge, has no levels."""
+    """Return z, x and y. One that is continuous, or has too many arms for a table, has no levels."""
     merges, everyone = {}, np.zeros(tally.kept.sum(), np.intp)
     for name, role in AXES.items():
         columns = [column for column in decoders if column.role == role]
@@ -228,10 +252,13 @@ def _merges(
             axis, parts = Axis(Variable(names, () if columns else ("all",)), everyone), []
         else:
             axis = merged([axes[column] for column in columns])
-            check_levels(role, axis.variable.name, len(axis.variable))
+            if role != "instrument":
+                check_levels(role, axis.variable.name, len(axis.variable))
         occurring = combined([axes[part.column].index for part in parts])[0] if parts else everyone
         merges[name] = _Merge(axis, parts, occurring)
-    check_cells({one.axis.variable.name: len(one.axis.variable) or 1 for one in merges.values()})
+    arms, *others = (len(one.axis.variable) or 1 for one in merges.values())
+    if arms > MAX_LEVELS["instrument"] or arms * math.prod(others) > MAX_CELLS:
+        merges["z"] = _Merge(Axis(Variable(merges["z"].axis.variable.name, ()), everyone), [], everyone)
     # A continuous column has many values, though its axis has one bin.
     varied = {column: replace(axis, variable=Variable("", (0, 1))) for column, axis in axes.items()}
     check_two_levels({one: varied[one] if is_unbinned(one) else axes[one] for one in axes}, tally.left_out())
@@ -260,6 +287,14 @@ def _describe(
         ),
         subgroups=tuple(decoders[column].variable for column in uses.subgroups),
         placebos=tuple(column.name for column in uses.placebos),
+        amounts=tuple(
+            one.column.name
+            for one in having("instrument")
+            if one.column.stated in ("amounts", "numbers") and (one.column.measured or one.variable.numbers)
+        ),
+        categories=tuple(
+            one.column.name for one in having("instrument") if one.column.stated == "categories"
+        ),
         weight=next((one.column.name for one in having("weight")), None),
         clusters={one.column.name: int(one.positions.max()) + 1 for one in having("cluster")},
         left_out=tally.left_out(),

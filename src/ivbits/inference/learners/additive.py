@@ -31,10 +31,12 @@ _HALVINGS = 20
 class Additive:
     """A fitted model of the log-odds of a binary target, or of the mean of one with variance 1."""
 
-    def __init__(self, features: Features, target: Floats, weight: Floats, *, binary: bool) -> None:
+    def __init__(
+        self, features: Features, target: Floats, weight: Floats, *, binary: bool, grows: bool
+    ) -> None:
         self._binary = binary
         self._terms = Terms(features, weight)
-        for remaining in reversed(range(_ROUNDS)):
+        for remaining in reversed(range(_ROUNDS if grows else 1)):
             self._fit(self._design(features), features, target, weight)
             mean = expit(self.fitted) if binary else self.fitted
             variance = mean * (1 - mean) if binary else (target - mean) ** 2

@@ -36,6 +36,7 @@ class Learners:
     classifier: Any = None
     regressor: Any = None
     checked: bool = True
+    linear: bool = False
 
     def contest(self, make: Callable[[Learner], Fit], sample: Rows, target: Target) -> Contest:
         """Fit a target with the default and with the user's estimator. The first split decides between them."""
@@ -44,6 +45,8 @@ class Learners:
         own = None if preferred is None else make(Estimator(preferred, self.seed))
         if own is not None and not self.checked:
             return Contest(own)
+        if self.linear:
+            return Contest(make(Default(False, self.seed, grows=False)))
         learner = Default(True, self.seed)
         default = make(learner)
         boosted = default.losses(sample, 0)

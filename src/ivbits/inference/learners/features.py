@@ -79,6 +79,11 @@ class Features:
         arrays = (array[chosen] for array in (self.values, self.places, self.codes, self.cell))
         return Features(self.columns, self.factors, *arrays, self.cells)  # type: ignore[call-arg, arg-type]
 
+    @staticmethod
+    def joined(parts: Sequence["Features"]) -> "Features":
+        arrays = zip(*((one.values, one.places, one.codes, one.cell) for one in parts), strict=True)
+        return Features(parts[0].columns, parts[0].factors, *map(np.concatenate, arrays))
+
     def without(self, covariates: Collection[str]) -> "Features":
         if not covariates:
             return self

@@ -40,15 +40,16 @@ class Default:
 
     trees: bool
     seed: int
+    grows: bool = True
 
     @property
     def name(self) -> str:
-        return "splines and boosted trees" if self.trees else "splines"
+        return "splines and boosted trees" if self.trees else "splines" if self.grows else "linear terms"
 
     def fit(self, features: Features, target: Floats, weight: Floats, *, binary: bool) -> Predict:
         centre, scale = (0.0, 1.0) if binary else (target.mean(), target.std())
         target = (target - centre) / scale
-        additive, trees = Additive(features, target, weight, binary=binary), None
+        additive, trees = Additive(features, target, weight, binary=binary, grows=self.grows), None
         if self.trees and len(target) >= _FEWEST_ROWS_FOR_TREES:
             from sklearn.ensemble import HistGradientBoostingRegressor
 

@@ -119,7 +119,11 @@ def _verdict(analysis: Analysis) -> Section:
         return Section(
             "Verdict",
             f"not tested{doubt}",
-            ["With a continuous variable, only no_defiers gives a test here.", *checks],
+            [
+                "With a continuous variable, only no_defiers gives a test here."
+                * bool(len(analysis.table.instrument)),
+                *checks,
+            ],
             details,
         )
     p_value = "" if test.table.exact else f" ({p_text(test.p_value)})"
@@ -157,12 +161,32 @@ def _complier(analysis: Analysis) -> Section:
     )
     more += ["that the instrument is as good as random"] * (not assumptions.exchangeable)
     more += ["that outcomes are missing at random"] * (assumptions.attrition is not None)
-    definition = complier.definition(effect) + f" It assumes {', and '.join(more)}." * bool(more)
+    definition = " ".join(
+        filter(
+            None,
+            [
+                complier.definition(effect),
+                complier.average(effect),
+                f"It assumes {', and '.join(more)}." * bool(more),
+            ],
+        )
+    )
+    # A table of two arms has nothing that two-stage least squares would add.
+    customary, alone = (
+        complier.customary(effect),
+        isinstance(effect.table, Table) and effect.rank == 1 and effect.table.strata is None,
+    )
     return Section(
         "Complier effect",
         complier.headline(effect).removeprefix("Complier effect: "),
-        [_UNRELIABLE * _instrument_fails(analysis), definition, complier.under_limit(effect)],
-        [complier.first_stage(effect), complier.customary(effect), complier.who(effect)],
+        [
+            _UNRELIABLE * _instrument_fails(analysis),
+            definition,
+            complier.under_limit(effect),
+            customary * (not alone),
+            complier.method(effect) * effect.nested,
+        ],
+        [complier.first_stage(effect), customary, complier.method(effect), complier.who(effect)],
     )
 
 
@@ -211,6 +235,8 @@ def _effect(analysis: Analysis, tables: bool) -> Section:
 
 def _why_unbounded(table: Table | Description) -> str:
     x, y = table.treatment, table.outcome
+    if not len(table.instrument):
+        return f"Bounds need the instrument's arms, and {table.instrument.name} makes too many."
     if not len(x):
         return (
             f"Bounds compare two levels of the treatment, and {x.name} is continuous. "

@@ -61,7 +61,51 @@ def definition(found: ComplierEffect) -> str:
         change = (
             f"from {treatment.phrase(units.control)} (control) to {treatment.phrase(units.treated)} (treated)"
         )
-    return f"This is the change in {measure(units)} {change}, among those whom {_subject(found.table)} moves."
+    return f"This is the change in {measure(units)} {change}, among the compliers, whom {_subject(found.table)} moves."
+
+
+def average(found: ComplierEffect) -> str:
+    """Say which average over the compliers it is."""
+    table = found.table
+    if not found.weighted:
+        left_out = f"{percent(found.trimmed)} of people" if table.exact else f"{found.trimmed:,} of the rows"
+        return "It is their average effect (LATE, CACE)" + (
+            f" where the arms overlap. That leaves out {left_out}, whose covariates all but fix their arm."
+            if found.trimmed
+            else "."
+        )
+    weights = ["by how far the instrument moves them"] * (
+        found.rank > 1 or len(table.instrument) != 2 or bool(getattr(table, "continuous", ()))
+    )
+    weights += ["by how much the instrument varies among people like them"] * bool(_given(table))
+    if not weights:
+        return ""
+    stated = getattr(table, "linear", False) and table.covariates and not table.randomized
+    return (
+        f"It is a weighted average of their effects, and not their plain mean: each counts {', and '.join(weights)}."
+        + " That holds only if the instrument's mean is linear in the covariates as they were entered."
+        * bool(stated)
+    )
+
+
+def method(found: ComplierEffect) -> str:
+    """Say what the estimate does beyond two-stage least squares."""
+    said = []
+    if found.judges is not None:
+        said.append(
+            f"{found.table.instrument.name} is the mean treatment of the other rows of each {found.judges}, which the "
+            f"controls would bias, so the levels of {found.judges} are the instruments."
+        )
+    if found.left_out is not None:
+        said.append(f"Each first stage leaves out its own {found.left_out}, as in UJIVE.")
+    if found.nested:
+        said.append(
+            "The instrument is constant within clusters, so this assumes that a cluster's rows share no confounder. "
+            "Clustering does not mend that."
+        )
+    if found.learners:
+        said.append(f"Learners add to the linear controls: {', '.join(found.learners)}.")
+    return " ".join(said)
 
 
 def headline(found: ComplierEffect) -> str:
@@ -95,22 +139,24 @@ def first_stage(found: ComplierEffect) -> str:
     if found.per_instrument is not None:
         said = f"{found.per_instrument} moves {x} by {_coefficient(found, found.first_stage)}"
     else:
-        said = f"{found.rank} instruments"
+        said = f"{found.rank:,} instruments"
     if strength is None:
         return f"First stage: {said}."
-    weak = ""
+    weak, critical = "", found.critical_f or WEAK_F
     if not math.isfinite(hull(found.unconfounded_set)[1]):
         weak = " The data do not show that it moves anyone, so the estimate means little."
-    elif strength < WEAK_F:
+    elif strength < critical:
         weak = " That is weak: the confidence set allows for it, and two-stage least squares does not."
-    return f"First stage: {said}; {f'effective F = {strength:,.1f}' if strength < 1e12 else 'it is exact'}.{weak}"
+    against = f", against a critical value of {critical:.1f}" * (found.critical_f is not None)
+    size = f"effective F = {strength:,.1f}{against}" if strength < 1e12 else "it is exact"
+    return f"First stage: {said}; {size}.{weak}"
 
 
 def customary(found: ComplierEffect) -> str:
     """Give the estimates that readers expect beside it."""
     named = {"two-stage least squares": found.two_stage, "ordinary least squares": found.ols}
     said = [f"{name} {_coefficient(found, one)}" for name, one in named.items() if one is not None]
-    return f"For comparison: {'; '.join(said)}." if said else ""
+    return f"The linear model: {'; '.join(said)}." if said else ""
 
 
 def disagreement(found: ComplierEffect) -> str:
@@ -130,7 +176,7 @@ def agreement(found: ComplierEffect) -> str:
     if found.rank == 1 or disagreement(found):
         return ""
     if found.agreement_p_value is None:
-        return "The data cannot test whether the instruments agree."
+        return "The instruments are too many, for these data, to test whether they agree."
     test = "" if found.table.exact else f" ({p_text(found.agreement_p_value)})"
     return f"One effect, the same for everyone, fits all the instruments{test}."
 
@@ -153,7 +199,7 @@ def overturning(found: ComplierEffect) -> list[str]:
     source = found.per_instrument or "a standard deviation of the first stage"
     sure = "" if exact else f", and one of {figure(found.direct_effect)} its significance"
     direct = (
-        f"A direct effect of {figure(found.reduced_form.value)} on the outcome, "
+        f"A direct effect of {figure(found.undoing_effect or found.reduced_form.value)} on the outcome, "
         f"from {source}, would undo the estimate"
     )
     return [*said, f"{direct}{sure}."]
@@ -186,7 +232,7 @@ def who(found: ComplierEffect) -> str:
             if shown
             else "No covariate clearly sets them apart from the rest."
         )
-    return " ".join(["Who is moved?", *said]) if said else ""
+    return " ".join(["Who are the compliers?", *said]) if said else ""
 
 
 def _given(table: Any) -> str:
@@ -205,13 +251,13 @@ def assumed_of_compliers(found: ComplierEffect) -> str:
 
 
 def _caveats(table: Any) -> list[str]:
-    """Leave out what is said of bins that a continuous instrument has only for other analyses."""
+    """Leave out what is said of the bins and the folds that only the bounds use."""
     openings = tuple(
         opening
         for name in getattr(table, "continuous", ())
         for opening in (f"The instrument {name} is continuous", f"{name} is cut")
     )
-    return [said for said in caveats(table) if not said.startswith(openings)]
+    return [said for said in caveats(table) if not said.startswith((*openings, "The effects of"))]
 
 
 @words.register
@@ -222,7 +268,12 @@ def _complier_effect(found: ComplierEffect) -> str:
         disagreement(found),
         headline(found),
         *indented(
-            definition(found), under_limit(found), first_stage(found), agreement(found), customary(found)
+            f"{definition(found)} {average(found)}".strip(),
+            under_limit(found),
+            customary(found),
+            first_stage(found),
+            method(found),
+            agreement(found),
         ),
         *in_subgroups(found),
         "What would overturn it" * bool(tipping),

@@ -39,6 +39,10 @@ _REFERENCES = {
         "testing and partial identification. International Conference on Machine Learning."
     ),
     "Kitagawa (2015)": "Kitagawa, T. (2015). A test for instrument validity. Econometrica, 83(5), 2043–2063.",
+    "Kolesár (2013)": (
+        "Kolesár, M. (2013). Estimation in an instrumental variables model with treatment effect heterogeneity. "
+        "Working paper, Yale University."
+    ),
     "Matsushita and Otsu (2024)": (
         "Matsushita, Y. and Otsu, T. (2024). A jackknife Lagrange multiplier test "
         "with many weak instruments. Econometric Theory."
@@ -46,6 +50,10 @@ _REFERENCES = {
     "Montiel Olea and Pflueger (2013)": (
         "Montiel Olea, J. L. and Pflueger, C. (2013). A robust test for weak instruments. Journal "
         "of Business & Economic Statistics, 31(3), 358–369."
+    ),
+    "Tan (2006)": (
+        "Tan, Z. (2006). Regression and weighting methods for causal inference using instrumental variables. "
+        "Journal of the American Statistical Association, 101(476), 1607–1618."
     ),
 }
 _RADIUS = {
@@ -87,7 +95,12 @@ def _of_complier(effect: ComplierEffect) -> list[str]:
         f"The complier effect's confidence set inverts {test}, so it holds for weak instruments. Their strength is the "
         "effective F of Montiel Olea and Pflueger (2013)."
     )
+    estimand = "The complier effect is the LATE, from the augmented inverse-probability score of Tan (2006)."
+    adjusted = effect.table.strata is not None or bool(getattr(effect.table, "covariates", ()))
     return [
+        "The complier effect is estimated with the UJIVE instrument of Kolesár (2013)."
+        * (effect.left_out is not None),
+        estimand * (adjusted and not effect.weighted and not getattr(effect.table, "linear", False)),
         sampled * (not effect.table.exact),
         "The complier effect's sensitivity is in shares of variance, as in Cinelli and Hazlett (2025).",
     ]

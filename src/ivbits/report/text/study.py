@@ -33,7 +33,9 @@ def _by_learner(learners: Mapping[str, str]) -> dict[str, str]:
 def adjusted_for(study: Description) -> str:
     """Name the covariates."""
     names = [f"{name} (fixed effects)" if name in study.fixed_effects else name for name in study.covariates]
-    return f"Adjusted for {_listed(names) if names else 'no covariates'}."
+    how = ", linearly," * (study.linear and bool(names))
+    said = f"Adjusted{how} for {_listed(names) if names else 'no covariates'}."
+    return said + f" Randomized{' within the fixed effects' * bool(study.fixed_effects)}." * study.randomized
 
 
 def about_sampling(study: Description) -> str:
@@ -45,7 +47,7 @@ def about_sampling(study: Description) -> str:
 
 def about_fitting(study: Description) -> str:
     """Say how the rows were split, and which learners were chosen."""
-    if not study.covariates:
+    if not study.covariates or (study.linear and not study.learners):
         return ""
     times = "once" if study.repeats == 1 else f"{study.repeats} times"
     said = [

@@ -9,7 +9,7 @@ A pair of arms in no declared order is rejected only if both of its orders are, 
 (Berger, 1982). Pairs are joined by Bonferroni's rule, so the data may pick those that are worth testing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -18,9 +18,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import ndtr, owens_t
 
+from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
-from ivbits.inference.complier.residuals import Sample, summed
 from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import Sample, summed
 
 MOST_STEPS = 20  # The outcome, and the treatment, are cut into at most this many groups of equal size.
 _PAIRS_TESTED = 28
@@ -67,9 +68,13 @@ def steps(values: Floats, mass: Floats, *, ends_apart: bool = False) -> Indices:
 
 
 def test(
-    sample: Sample, arm: Indices, treatment: Indices, outcome: Indices, matching: Matching, *, ordered: bool
+    sample: Sample, axes: Sequence[Indices], matching: Matching, *, ordered: bool, allowance: float = 0.0
 ) -> Violation | None:
-    """Return the worst violation, with a p-value for the whole search, or None if no arms can be compared."""
+    """Return the worst violation, with a p-value for the whole search, or None if no arms can be compared.
+
+    `axes` has each row's (stratum, z, x, y). The `allowance` for bias is a multiple of the pooled variance.
+    """
+    stratum, arm, treatment, outcome = axes
     events, indicators = _events(int(treatment.max()) + 1, int(outcome.max()) + 1)
     # No event asks about the outcome under a middle treatment.
     cell = treatment * (outcome.max() + 1) + outcome * np.isin(treatment, [0, treatment.max()])
@@ -77,18 +82,18 @@ def test(
     pairs = list(combinations(np.unique(arm).tolist(), 2))
     promising = pairs
     if len(pairs) > _PAIRS_TESTED:
-        promising = _promising(sample, arm, cells, indicators, ordered)
+        promising = _promising(sample, stratum, arm, cells, indicators, ordered)
     found = []
     for pair in promising:
         rows = np.flatnonzero(np.isin(arm, pair))
         group, chance = matching(rows, *pair)
-        part = sample.part(rows, np.unique(group, return_inverse=True)[1])
+        groups = Projection(sample.part(rows), Columns((group,), np.zeros((len(rows), 0))))
         second = arm[rows] == pair[1]
-        plain, instrument = part.centred(np.column_stack([second, second - chance])).T
+        plain, instrument = groups.residuals(np.column_stack([second, second - chance])).T
         # A group with only one of the arms holds no comparison, and nothing but the error of the fitted chance.
         instrument *= np.abs(plain) > 1e-9
         if np.abs(instrument).max() > 1e-9:
-            found.append(_pair(part, instrument, cells[rows], indicators, events, pair, ordered))
+            found.append(_pair(groups, instrument, cells[rows], indicators, events, pair, ordered, allowance))
     if not found:
         return None
     worst = min(found, key=lambda violation: violation.p_value)
@@ -109,24 +114,25 @@ def _events(treatments: int, outcomes: int) -> tuple[list[Event], Floats]:
 
 
 def _pair(
-    sample: Sample,
+    groups: Projection,
     instrument: Floats,
     cells: csr_array,
     indicators: Floats,
     events: list[Event],
     pair: tuple[int, int],
     ordered: bool,
+    allowance: float,
 ) -> Violation:
     """Test two arms, given the second one's residual indicator."""
-    totals, robust, pooled = (_on_events(one, indicators) for one in _cell_moments(sample, instrument, cells))
+    totals, robust, pooled = (_on_events(one, indicators) for one in _cell_moments(groups, instrument, cells))
     # Each variance alone fails in one tail when an arm is small and an event is rare.
-    errors = np.sqrt(np.maximum(np.diag(robust), np.diag(pooled)) + sample.allowance * np.diag(pooled))
+    errors = np.sqrt(np.maximum(np.diag(robust), np.diag(pooled)) + allowance * np.diag(pooled))
     live = errors > 1e-6 * errors.max()
     sizes = ratio(totals, errors * live)
     # The order that the data contradict less is the one that has to be rejected.
     sign = 1 if ordered or -sizes.min() <= sizes.max() else -1
     worst = int((sign * sizes).argmin())
-    gap = -sign * totals[worst] / (sample.mass @ instrument**2)
+    gap = -sign * totals[worst] / (groups.sample.mass @ instrument**2)
     p_value = _tail(-sign * sizes[worst], robust[np.ix_(live, live)])
     lower, higher = pair[::sign]
     return Violation(p_value, lower, higher, events[worst], float(gap))
@@ -136,14 +142,14 @@ def _on_events(moments: Floats, indicators: Floats) -> Floats:
     return moments @ indicators if moments.ndim == 1 else indicators.T @ moments @ indicators
 
 
-def _cell_moments(sample: Sample, instrument: Floats, cells: csr_array) -> tuple[Floats, Floats, Floats]:
+def _cell_moments(groups: Projection, instrument: Floats, cells: csr_array) -> tuple[Floats, Floats, Floats]:
     """Return each cell's covariance with the instrument, and their robust and pooled covariances."""
-    assert sample.strata is not None
+    sample, group = groups.sample, groups.effects.first
     seen = np.flatnonzero(cells.sum(axis=0))
-    residuals = sample.centred(cells[:, seen].toarray())
-    noise = sample.restored(residuals)
-    squares = summed(sample.strata, sample.mass * sample.weight * instrument**2)
-    typical = ratio(squares, summed(sample.strata, sample.mass))[sample.strata]
+    residuals = groups.residuals(cells[:, seen].toarray())
+    noise = groups.restored(residuals)
+    squares = summed(group, sample.mass * sample.weight * instrument**2)
+    typical = ratio(squares, summed(group, sample.mass))[group]
     back = np.eye(cells.shape[1])[seen]
     return (
         sample.mass * instrument @ residuals @ back,
@@ -167,12 +173,11 @@ def _tail(size: float, covariance: Floats) -> float:
 
 
 def _promising(
-    sample: Sample, arm: Indices, cells: csr_array, indicators: Floats, ordered: bool
+    sample: Sample, stratum: Indices, arm: Indices, cells: csr_array, indicators: Floats, ordered: bool
 ) -> list[tuple[int, int]]:
     """Rank the pairs of arms by a rough version of the test, and return the first few."""
     arms, arm = np.unique(arm, return_inverse=True)
     rows = np.arange(len(arm))
-    stratum = np.zeros_like(arm) if sample.strata is None else sample.strata
     by_arm, by_stratum = (csr_array((sample.mass, (group, rows))) for group in (arm, stratum))
     sizes = summed(arm, sample.mass)
     usual = ratio((by_stratum @ cells).toarray(), by_stratum.sum(axis=1)[:, None])

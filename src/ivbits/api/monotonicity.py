@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ivbits.complier import kitagawa
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.table import Table
 from ivbits.core.variable import Level, Variable
-from ivbits.inference.complier import kitagawa
-from ivbits.inference.complier.residuals import Sample, rows_of
+from ivbits.inference.variance import Sample
 from ivbits.results.checks import Monotonicity
+from ivbits.tables.design import rows_of
 
 if TYPE_CHECKING:
     from ivbits.inference.crossfit import CrossFit
@@ -41,17 +41,15 @@ def monotonicity(table: "Table | CrossFit") -> Monotonicity | None:
         return _of_study(table) if len(table.description.instrument) > 1 else None
     if table.exact or table.outcome_sample is not None or table.rate_varies:
         return None
-    sample, (stratum, arm, treatment, outcome) = rows_of(table)
+    sample, axes = rows_of(table)
     ranges = partial(_levels, table.treatment), partial(_levels, table.outcome)
-    return _test(
-        table, sample, arm, treatment, outcome, lambda rows, *_: (stratum[rows], np.zeros(len(rows))), *ranges
-    )
+    return _test(table, sample, axes, lambda rows, *_: (axes[0][rows], np.zeros(len(rows))), *ranges)
 
 
 def _of_study(study: "CrossFit") -> Monotonicity | None:
-    from ivbits.analyses.complier.studies import gathered, sample_of
     from ivbits.inference.fit import Target
     from ivbits.inference.shared_error import whole
+    from ivbits.studies.design import gathered, sample_of
 
     described, sample = study.description, sample_of(study)
     targets, ranges = [], []
@@ -64,13 +62,16 @@ def _of_study(study: "CrossFit") -> Monotonicity | None:
     chances, *means = (
         gathered(study, partial(study.fit(target).observed, repeat=0)) for target in (study.z, *targets)
     )
-    sample = replace(sample, allowance=whole(study, study.fit_instrument(), [*map(study.fit, targets)]))
+    allowance = whole(study, study.fit_instrument(), [*map(study.fit, targets)])
+    # A level's few rows predict each other, which ties their residuals together. Strata allow for that.
+    fixed = [factor for factor in study.features(study.sample).factors if not factor.optional]
+    name = max(fixed, key=lambda factor: factor.size).covariate if fixed else None
+    stratum = gathered(study, lambda rows: 0 * rows.z if name is None else rows.levels[name] + 1)
 
     def matching(rows: Indices, first: int, second: int) -> tuple[Indices, Floats]:
         """Take out what the fitted chance leaves, as far as it goes with the treatment and the outcome."""
-        assert sample.strata is not None
         group, chance = (
-            sample.strata[rows],
+            stratum[rows],
             chances[rows, second] / chances[rows][:, [first, second]].sum(axis=1),
         )
         bins = int(min(np.cbrt(len(rows) / len(np.unique(group)) / _GROUP_SIZE), _MOST_BINS))
@@ -78,24 +79,25 @@ def _of_study(study: "CrossFit") -> Monotonicity | None:
             group = group * bins + np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
         return group, chance if described.covariates else np.zeros(len(rows))
 
-    arm, treatment, outcome = (gathered(study, target.values) for target in (study.z, *targets))
-    return _test(described, sample, arm, treatment, outcome, matching, ranges[0], ranges[1])
+    axes = stratum, *(gathered(study, target.values) for target in (study.z, *targets))
+    return _test(described, sample, axes, matching, ranges[0], ranges[1], allowance)
 
 
 def _test(
     table: Any,
     sample: Sample,
-    arm: Indices,
-    treatment: Any,
-    outcome: Any,
+    axes: tuple[Any, ...],
     matching: kitagawa.Matching,
     treatment_range: Callable[[Any], tuple[Level, Level]],
     outcome_range: Callable[[Any], tuple[Level, Level]],
+    allowance: float = 0.0,
 ) -> Monotonicity | None:
+    stratum, arm, treatment, outcome = axes
     doses = kitagawa.steps(treatment, sample.mass, ends_apart=True)
     results = kitagawa.steps(outcome, sample.mass)
+    ordered = table.instrument.ordered and table.treatment.rises
     found = kitagawa.test(
-        sample, arm, doses, results, matching, ordered=table.instrument.ordered and table.treatment.rises
+        sample, (stratum, arm, doses, results), matching, ordered=ordered, allowance=allowance
     )
     if found is None:
         return None

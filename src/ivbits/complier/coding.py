@@ -1,6 +1,5 @@
-"""A table or a study, as the numbers that a linear moment needs."""
+"""The numbers that stand for the levels of an outcome, a treatment or a covariate."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +9,8 @@ from scipy.sparse import csr_array
 
 from ivbits.core import defaults
 from ivbits.core.arrays import Floats, Indices, Mask
-from ivbits.core.table import Table
 from ivbits.core.variable import Level, Variable
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.complier.moments import Moments
-from ivbits.inference.complier.residuals import Residuals, Sample, of_table
 from ivbits.results.complier import Units
 
 MOST_LEVELS_SHOWN = 12
@@ -94,70 +90,19 @@ def _is_measured(variable: Variable) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """A covariate's values, or an indicator for each of its levels, in the first rows. Axes (row, name)."""
+    """A covariate's values, or an indicator for each of its levels. Axes (row, name)."""
 
     names: tuple[str, ...]
     values: csr_array
     known: Mask
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
-    """Residuals, with the names of their instruments. `arms` says that those are one variable's levels."""
-
-    residuals: Residuals
-    instruments: tuple[str, ...]
-    arms: bool
-    traits: tuple[Trait, ...]
-
-
-def table_design(table: Table, coding: Coding) -> Design:
-    residuals = of_table(table, *coding.on_levels())
-    return Design(residuals, phrases(table.instrument), True, table_traits(table, residuals.sample))
-
-
-def table_traits(table: Table, sample: Sample) -> tuple[Trait, ...]:
-    if table.strata is None or sample.strata is None or len(table.strata) < 2:
-        return ()
-    first, level = int(len(table.strata) == 2), sample.strata
-    return (
-        Trait(phrases(table.strata)[first:], indicators(level, len(table.strata))[:, first:], level >= 0),
-    )
-
-
-def check_kind(table: object) -> None:
-    """Refuse what is neither a table nor a study."""
-    if not isinstance(table, Table):
-        from ivbits.analyses.study import Study
-
-        if not isinstance(table, Study):
-            raise InputError(f"table must be what tabulate or adjust returns, not a {type(table).__name__}.")
-
-
-def check_instrument(table: Any, varies: bool) -> None:
-    if len(table.instrument) == 1:
-        raise InputError("This needs an ", Parameter("instrument"), " with at least two values.")
-    if not varies:
-        raise InputError(
-            f"This needs an instrument, but {table.instrument.name!r} does not vary among people "
-            "with the same covariates, if there are any."
-        )
-
-
-def lone_instrument(moments: Moments, names: Sequence[str]) -> tuple[str | None, float]:
-    """Return the one instrument, which of two arms is the second, and what turns a moment into a slope on it."""
-    if moments.rank > 1:
-        return None, math.nan
-    sizes = np.abs(moments.loadings[0])
-    last = np.flatnonzero(sizes > 1e-9 * sizes.max())[-1]
-    return names[last], 1 / moments.loadings[0, last]
+def level_trait(variable: Variable, level: Indices) -> Trait:
+    """Return an indicator for each level, or for the second of two. A missing level is -1."""
+    rows, first = np.flatnonzero(level >= 0), int(len(variable) == 2)
+    values = csr_array((np.ones(len(rows)), (rows, level[rows])), (len(level), len(variable)))
+    return Trait(phrases(variable)[first:], values[:, first:], level >= 0)
 
 
 def phrases(variable: Variable) -> tuple[str, ...]:
     return tuple(map(variable.phrase, range(len(variable))))
-
-
-def indicators(level: Indices, levels: int) -> csr_array:
-    """Return a column for each level. A row whose level is missing, as −1, has none."""
-    rows = np.flatnonzero(level >= 0)
-    return csr_array((np.ones(len(rows)), (rows, level[rows])), (len(level), levels))

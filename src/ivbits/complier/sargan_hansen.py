@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import eigh, solve_triangular
 from scipy.special import chdtrc, ndtri
 
+from ivbits.complier.moments import Moments
 from ivbits.core.arrays import Floats
-from ivbits.inference.complier.moments import Moments
 from ivbits.inference.design_effect import ratio
 
 MOST_OUTLIERS = 50

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivbits.complier.anderson_rubin import Pieces, Score, invert
 from ivbits.core.arrays import Floats
-from ivbits.inference.complier.anderson_rubin import Pieces, Score, invert
-from ivbits.inference.complier.residuals import Sample
 from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import Sample
 
 _HALVINGS = 30
 

@@ -7,17 +7,26 @@ directions form a circle, on which τ = ±∞ is the one point (0, 1). The set i
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from ivbits.complier.moments import Moments
 from ivbits.core.arrays import Floats, Pair
-from ivbits.inference.complier.moments import Moments
 
 Pieces = tuple[Pair, ...]
 WHOLE_LINE: Pieces = ((-math.inf, math.inf),)
 
 _ANGLES = np.linspace(-math.pi / 2, math.pi / 2, 721)
 _REFINEMENTS, _POINTS = 9, 33  # Each round narrows an end 32 times.
+
+
+class Bias(NamedTuple):
+    """An estimate with axis (r), a form for its square, which may be negative, and the most variances it may add."""
+
+    value: Floats
+    square: Floats
+    most: float = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +37,13 @@ class Score:
         totals: Its parts for the outcome and for the treatment.
         variances: Its variance is the largest of the quadratic forms d·variance·d. Axes (form, r, r).
         scale: A typical size of an effect, which only spaces the search.
-        biases: Estimates of its bias, with axis (r), each with a form for its square, which may be negative. The
-            largest square is added to the variance, of those whose bias has the statistic's own sign.
+        biases: The largest square is added to the variance, of those whose bias has the statistic's own sign.
     """
 
     totals: Floats
     variances: Floats
     scale: float
-    biases: tuple[tuple[Floats, Floats], ...] = ()
+    biases: tuple[Bias, ...] = ()
 
     @property
     def estimate(self) -> float:
@@ -46,11 +54,12 @@ class Score:
     def variance(self, directions: Floats) -> Floats:
         """Axes (direction, r) to (direction,)."""
         forms: Floats = np.einsum("da,fab,db->df", directions, self.variances, directions)
-        added = np.zeros(len(directions))
-        for bias, square in self.biases:
+        variance, added = forms.max(axis=1, initial=0), np.zeros(len(directions))
+        for bias, square, most in self.biases:
             could_explain = (directions @ bias) * (directions @ self.totals) > 0
-            added = np.maximum(added, could_explain * ((directions @ square) * directions).sum(axis=1))
-        return np.asarray(forms.max(axis=1, initial=0) + added)
+            size = np.minimum(((directions @ square) * directions).sum(axis=1), most * variance)
+            added = np.maximum(added, could_explain * size)
+        return np.asarray(variance + added)
 
     def directions(self, angles: Floats = _ANGLES) -> Floats:
         return np.column_stack([np.cos(angles), -self.scale * np.sin(angles)])
@@ -64,16 +73,12 @@ class Score:
         return math.erfc(total / math.sqrt(2 * variance)) if variance > 0 else float(total == 0)
 
 
-def single(
-    totals: Floats, robust: Floats, pooled: Floats, doubt: float, people: float, allowance: float = 0.0
-) -> Score:
+def single(totals: Floats, robust: Floats, pooled: Floats, doubt: float, people: float) -> Score:
     """Return the score of one moment, given its robust and its pooled covariance over the responses."""
     # A sample in which the treatment fits the outcome exactly may have missed a few people whom it does not.
     floor = np.diag([4 * pooled[0, 0] / people, 0])
     scale = math.sqrt(pooled[0, 0] / pooled[1, 1]) if np.diag(pooled).all() else 1.0
-    return Score(
-        totals, np.stack([robust, robust + doubt * (pooled - robust), floor]) + allowance * pooled, scale
-    )
+    return Score(totals, np.stack([robust, robust + doubt * (pooled - robust), floor]), scale)
 
 
 def each_instrument(moments: Moments, people: float) -> list[Score]:
@@ -82,7 +87,7 @@ def each_instrument(moments: Moments, people: float) -> list[Score]:
     robust = np.einsum("abkj,kj->jab", moments.covariance @ loadings, loadings)
     squares = np.einsum("kj,kj->j", moments.gram @ loadings, loadings)
     return [
-        single(totals, robust[at], squares[at] * moments.spread, moments.doubt[at], people, moments.allowance)
+        single(totals, robust[at], squares[at] * moments.spread, moments.doubt[at], people)
         for at, totals in enumerate((moments.totals @ loadings).T)
     ]
 

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ivbits.complier.estimator import Design, Moment
+from ivbits.complier.omitted_variable import Explained, explained, squares
 from ivbits.core.arrays import Floats, Pair
 from ivbits.core.numbers import real_number
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.complier.anderson_rubin import Score
-from ivbits.inference.complier.moments import Projection
-from ivbits.inference.complier.omitted_variable import Explained, explained, squares
-from ivbits.inference.complier.residuals import Residuals
 from ivbits.results.complier import ComplierEffect, Robustness, VarianceLimit, hull
 
 _RESPONSES = np.eye(2)
@@ -22,12 +20,12 @@ _CONTOURS = (0.125, 0.25, 0.5, 1.0)
 
 @dataclass(frozen=True)
 class Limit:
-    """What the user allows a confounder, with the residuals that leave out `like` once they are fitted."""
+    """What the user allows a confounder, with the design that leaves out `like` once it is fitted."""
 
     like: tuple[str, ...] | None
     times: float
     share: Pair | None
-    without: Residuals | None = None
+    without: Design | None = None
 
     @classmethod
     def of(cls, like: str | Sequence[str] | None, times: float, share: float | Pair | None) -> "Limit":
@@ -56,32 +54,37 @@ class Limit:
 
 
 def under_confounding(
-    found: ComplierEffect,
-    residuals: Residuals,
-    projection: Projection,
-    score: Score,
-    index: Floats,
-    limit: Limit,
-    critical: float,
+    found: ComplierEffect, design: Design, moment: Moment, limit: Limit, critical: float
 ) -> ComplierEffect:
     """Add what would overturn the sign, and the confidence set under any limit."""
+    sample, score, scores = moment.sample, moment.score, moment.index[:, None] * moment.noise
+    stage, responses = moment.design.stage, moment.design.residuals
     # The inequality holds for any mixture of the instruments, so the fitted one can be taken as fixed.
-    mixture = projection.coefficients if found.rank > 1 else np.linalg.pinv(projection.moments.loadings)[:, 0]
-
-    def squares_of(some: Residuals) -> Floats:
-        return squares((some.instruments @ mixture)[some.pattern], some.responses)
-
-    sample, scores, left = residuals.sample, index[:, None] * projection.noise, squares_of(residuals)
+    instrument = moment.index if stage.rank == 1 else stage.fitted(responses)[:, 1]
+    left = squares(instrument, responses)
     everything, times = explained(sample, score, scores, left, critical), None
     if limit.share is not None:
         pieces = everything.confidence_set(math.sqrt(math.prod(limit.share)))
         found = replace(found, confidence_set=pieces, limit=VarianceLimit(*limit.share, limit.share[1]))
     if limit.like is not None and limit.without is not None:
-        benchmark = explained(sample, score, scores, squares_of(limit.without) - left, critical)
+        gained = _squares_without(design, limit.without, moment, instrument) - left
+        benchmark = explained(sample, score, scores, gained, critical)
         allowed = VarianceLimit(*_shares(benchmark, everything, limit), like=limit.like, times=limit.times)
         found = replace(found, confidence_set=benchmark.confidence_set(limit.times), limit=allowed)
         times = benchmark.breakdown()
     return found if math.isnan(found.estimate) else replace(found, breakdown=_robustness(everything, times))
+
+
+def _squares_without(design: Design, without: Design, moment: Moment, instrument: Floats) -> Floats:
+    """Return the moment's rows' `squares`, with the benchmark left out of the controls."""
+    if design.chance is None or without.chance is None:
+        wider = without.stage.controls.residuals(design.stage.mixture(instrument)[:, None])[:, 0]
+        return squares(wider, without.residuals)
+    chance, rows = design.chance[moment.rows], moment.rows
+    found = squares(instrument, without.residuals[rows])
+    # What the benchmark moves the propensity score, on the scale of the inverse-probability weight.
+    found[:, 0] += ((chance - without.chance[rows]) / (chance * (1 - chance))) ** 2
+    return found
 
 
 def _shares(benchmark: Explained, everything: Explained, limit: Limit) -> tuple[float, float, float]:

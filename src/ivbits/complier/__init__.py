@@ -1,0 +1,1 @@
+"""The linear core, and the tests of an instrument that are built on it."""

@@ -1,0 +1,115 @@
+"""The instruments, net of the controls, and the projection H on them."""
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from ivbits.complier.projection import Columns, Projection, orthonormal
+from ivbits.core.arrays import Floats, Mask
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import Sample, Way, indicators, spread_over, summed
+
+# Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.
+_FEW_LEVELS, _MOST_WORK = 64, 2e10
+_PROBES, _MOST_RAISED = 64, 4.0
+# If more than this share of the rows have an instrument that no other cluster has, clusters cannot be left out.
+_MOST_STRANDED = 0.25
+
+
+class FirstStage:
+    """H is the projection on the controls and the instruments, less that on the controls.
+
+    Attributes:
+        net: The instruments less their fit on the controls, with axes (row, instrument). None if there are too many.
+        basis: Orthonormal, for H. With no `net`, a random sketch, for which basis·basisᵀ has the mean H.
+        loadings: Of each instrument on the basis. Axes (direction, instrument).
+        stranded: The rows whose instrument is found in their own cluster alone.
+        nested: Whether they are so many that only the row is left out of its first stage, and not its cluster.
+    """
+
+    def __init__(self, controls: Projection, instruments: Columns) -> None:
+        self.controls, self.instruments, self.sample = controls, instruments, controls.sample
+        mass, levels = self.sample.mass, instruments.levels
+        self.net: Floats | None = None
+        if levels <= _FEW_LEVELS or (len(mass) * levels**2 <= _MOST_WORK and levels <= 1000):
+            self.net = controls.residuals(instruments.dense())
+            self.basis, self.loadings = orthonormal(self.net, mass)
+            self.full = controls.extended(self.basis)
+        else:
+            self.full = Projection(self.sample, controls.columns + instruments)
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(mass), _PROBES))
+            self.basis = self.fitted(controls.residuals(signs / np.sqrt(_PROBES * mass)[:, None]))
+        self.rank = self.full.rank - controls.rank
+        self.stranded = stranded(self.sample, instruments) if self.rank > 1 else np.zeros(len(mass), bool)
+        self.nested = bool(self.sample.mean(self.stranded.astype(float)) > _MOST_STRANDED)
+
+    @property
+    def lone(self) -> int:
+        """The position of the one instrument, which of two arms is the second."""
+        sizes = np.abs(self.loadings[0])
+        return int(np.flatnonzero(sizes > 1e-9 * sizes.max())[-1])
+
+    def fitted(self, residuals: Floats) -> Floats:
+        """Return H times columns that are net of the controls."""
+        if self.net is None:
+            return residuals - self.full.residuals(residuals)
+        return self.basis @ (self.basis.T @ (self.sample.mass[:, None] * residuals))
+
+    def own(self, way: Way, values: Floats) -> Floats:
+        """Return the part of H·values that comes from each row's own unit."""
+        if self.net is None and self.full.exact and self.controls.exact:
+            return self.full.own(way)(values) - self.controls.own(way)(values)
+        return way.own(self.basis, values)
+
+    def left_out(self, residuals: Floats) -> Floats:
+        """Return each row's first stage, fitted without its own unit, as in UJIVE (Kolesár, 2013).
+
+        It is H·x − H_gg·(I − P_gg)⁻¹·v, where v is the first stage's residual and P its projection. No part of
+        that comes from unit g, or from the controls' effect on x.
+        """
+        fitted, sample = self.fitted(residuals), self.sample
+        ways, errors = (
+            [Way(None, sample.mass, sample.weight)] if self.nested else sample.ways,
+            residuals - fitted,
+        )
+        for way in ways:
+            fitted -= way.sign * self.own(way, self.full.restored(errors, way, 1.0))
+        alone = self.stranded & (not self.nested)
+        for level in self.instruments.factors:
+            alone |= np.bincount(level, sample.count)[level] == 1
+        return np.asarray(fitted * ~alone[:, None])
+
+    def raised(self, treatment: Floats) -> Floats:
+        """Return the factor by which leaving out each row's unit raises the weights of the other rows."""
+        way, errors = self.sample.ways[0], self.full.residuals(treatment)
+        unit = np.arange(len(errors)) if way.unit is None else way.unit
+        weights = self.own(way, errors)[:, 0] * way.mass
+        full, short = (
+            summed(unit, weights * fit.restored(errors, way, 1.0)[:, 0]) for fit in (self.full, self.controls)
+        )
+        return np.asarray(ratio(full, short).clip(1, _MOST_RAISED)[unit, None] * ~self.stranded[:, None])
+
+    def mixture(self, fitted: Floats) -> Floats:
+        """Return a weighted sum of the instruments as given, of which the controls leave `fitted`."""
+        mass = self.sample.mass
+        given = hstack(
+            [*map(indicators, self.instruments.factors), csr_array(self.instruments.values)], "csr"
+        )
+        given = given * ratio(np.ones(1), np.sqrt(mass @ given**2))
+
+        def product(weights: Floats) -> Floats:
+            return np.asarray(mass * self.controls.residuals((given @ weights)[:, None])[:, 0] @ given)
+
+        gram = LinearOperator((given.shape[1],) * 2, product, dtype=float)
+        return np.asarray(given @ cg(gram, mass * fitted @ given, rtol=1e-9)[0])
+
+
+def stranded(sample: Sample, instruments: Columns) -> Mask:
+    """Return the rows that have an instrument which no other cluster has."""
+    found = np.zeros(len(sample.mass), bool)
+    for unit in (way.unit for way in sample.ways if way.unit is not None and way.sign > 0):
+        for level in instruments.factors:
+            found |= spread_over(level, unit)[level] == 1
+        for used in instruments.values.T != 0:
+            found |= used & (used.any() and np.ptp(unit[used]) == 0)
+    return found

@@ -1,0 +1,105 @@
+"""The complier average causal effect (LATE) of a binary instrument, given covariates V.
+
+With the propensity score p = P(Z = 1 | V), the augmented inverse-probability score of the instrument's effect on a
+response R is (Tan, 2006; Frölich, 2007)
+
+    ψ_R = a·(R − m(V) − (1 − 2p)·δ(V)),    a = (Z − p) / (p·(1 − p)),
+
+where m is R's mean and δ the instrument's effect on it. So the LATE is the linear moment with the instrument a.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from ivbits.complier.fixed_effects import FixedEffects
+from ivbits.complier.projection import Projection
+from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import summed
+
+# The arms do not overlap where the fitted chance of one is under this fraction of its share.
+_TRIMMED = 0.02
+_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 30, 20, 1e-5
+# A stratum teaches its own δ only if each arm has this many people in it.
+_FEWEST_IN_AN_ARM = 10
+
+
+def propensity(controls: Projection, arm: Floats) -> Floats:
+    """Return each row's chance of the second arm, which is exactly 0 or 1 where the arms do not overlap.
+
+    Within strata alone it is their share. Otherwise it is logistic in the controls. All but the largest factor are
+    shrunk by as much of their fit as noise would give (James and Stein), so useless controls cost no width.
+    """
+    sample, strata = controls.sample, controls.effects.first
+    share = (summed(strata, sample.mass * arm) / controls.effects.sizes)[strata]
+    directions, fixed = controls.directions, [strata, *([] if controls.exact else controls.effects.others)]
+    scores = directions * (arm - share)[:, None]
+    noise = sum(way.sign * (way.totals(scores) ** 2).sum() for way in sample.ways)
+    signal = ((sample.mass @ scores) ** 2).sum() - noise
+    if not signal > 0 < noise:
+        if len(fixed) == 1:
+            return share
+        directions, signal = directions[:, :0], np.inf
+    mixed = (share > 0) & (share < 1)
+    if mixed.any():
+        part = sample.part(mixed)
+        penalty = float(sample.mean(share * (1 - share))) * noise / signal
+        fixed, overall = [one[mixed] for one in fixed], float(part.mean(arm[mixed]))
+        chance = _logistic(arm[mixed], part.mass, fixed, directions[mixed], penalty)
+        chance[chance < _TRIMMED * overall] = 0
+        chance[1 - chance < _TRIMMED * (1 - overall)] = 1
+        share[mixed] = chance
+    return share
+
+
+def _logistic(
+    arm: Floats, mass: Floats, factors: list[Indices], directions: Floats, penalty: float
+) -> Floats:
+    """Minimise the deviance, plus a penalty on the directions' squared slopes, by Newton's method."""
+    logit: Floats = np.zeros(len(arm))
+    slopes: Floats = np.zeros(directions.shape[1])
+
+    def loss(logit: Floats, slopes: Floats) -> float:
+        return float(mass @ (np.logaddexp(0, logit) - arm * logit) + penalty * slopes @ slopes / 2)
+
+    for _ in range(_MOST_STEPS):
+        chance, before = expit(logit), loss(logit, slopes)
+        curvature = np.maximum(chance * (1 - chance), 1e-9)
+        working = logit + (arm - chance) / curvature
+        within = FixedEffects(factors, mass * curvature).residuals(np.column_stack([working, directions]))
+        gram = (within.T * (mass * curvature)) @ within
+        best: Floats = np.asarray(np.linalg.solve(gram[1:, 1:] + penalty * np.eye(len(slopes)), gram[1:, 0]))
+        trial = working - within @ np.r_[1, -best], best
+        for _ in range(_MOST_HALVINGS):
+            if loss(*trial) <= before:
+                break
+            trial = (logit + trial[0]) / 2, (slopes + trial[1]) / 2
+        logit, slopes = trial
+        if np.abs(expit(logit) - chance).max() < _TOLERANCE:
+            break
+    return np.asarray(expit(logit))
+
+
+def overlapping(chance: Floats) -> Mask:
+    return (chance > 0) & (chance < 1)
+
+
+def augmented(
+    controls: Projection, index: Floats, chance: Floats, responses: Floats, noise: Floats
+) -> list[Floats]:
+    """Take (1 − 2p)·δ(V) out of the responses and out of their noise, as far as that lowers the held-out variance.
+
+    The term has mean zero with the index, whatever δ is. Its constant stays in, to keep the variance under the null.
+    """
+    sample, strata = controls.sample, controls.effects.first
+    taught = summed(strata, sample.count * np.minimum(chance, 1 - chance))[strata] >= _FEWEST_IN_AN_ARM
+    tilt, effects = ((1 - 2 * chance) * taught)[:, None], index[:, None] * responses
+    totals = sample.mass @ effects
+    effects -= sample.mean(effects)
+    left = controls.residuals(effects)
+    fitted, held_out = tilt * (effects - left), tilt * (effects - controls.restored(left, power=1.0))
+    misfit = np.array([totals[1], -totals[0]])
+    covariance = sample.covariance(index[:, None] * np.column_stack([noise @ misfit, held_out @ misfit]))
+    useful = covariance[1, 1] > 1e-12 * covariance[0, 0] > 0
+    part = np.clip(ratio(covariance[0, 1], covariance[1, 1]), 0, 1) * useful
+    return [responses - part * fitted, noise - part * held_out]

@@ -1,0 +1,87 @@
+"""The instruments' moments with some responses, and their covariance, with the instruments made orthonormal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivbits.complier.first_stage import FirstStage
+from ivbits.complier.projection import orthonormal
+from ivbits.core.arrays import Floats
+from ivbits.inference.variance import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Axes: k counts the orthonormal instruments, and r the responses, outcome first.
+
+    Attributes:
+        totals: Axes (r, k).
+        covariance: Not centred, so that it holds under the hypothesis tested. Axes (r, r, k, k).
+        loadings: Each instrument as given, in terms of the orthonormal ones. Axes (k, instrument).
+        spread, gram: With equal variances and no clusters the covariance would be spread[r, r]·gram[k, k].
+        doubt: For each instrument as given; see `Sample.doubt`.
+    """
+
+    totals: Floats
+    covariance: Floats
+    loadings: Floats
+    spread: Floats
+    gram: Floats
+    doubt: Floats
+
+    @property
+    def rank(self) -> int:
+        return len(self.loadings)
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        """Return the covariance of the moments of two mixtures of the responses. Axes (k, k)."""
+        return np.tensordot(np.outer(first, second), self.covariance)
+
+    def guarded(self, direction: Floats) -> Floats:
+        """Return the covariance for one mixture, raised toward any larger pooled one."""
+        root = np.linalg.cholesky(self.gram)
+        relative = np.linalg.solve(root, np.linalg.solve(root, self.between(direction, direction)).T)
+        values, vectors = np.linalg.eigh(relative)
+        values += self.doubt.max() * np.maximum(direction @ self.spread @ direction - values, 0)
+        return np.asarray((root @ vectors * values) @ (root @ vectors).T)
+
+
+def covariance_of(sample: Sample, basis: Floats, noise: Floats) -> Floats:
+    """Return the covariance of each direction's total with each response. Axes (r, r, k, k)."""
+    responses, rank = noise.shape[1], basis.shape[1]
+    covariance = sample.covariance((noise[:, :, None] * basis[:, None]).reshape(len(noise), -1))
+    return covariance.reshape(responses, rank, responses, rank).swapaxes(1, 2)
+
+
+def moments_of(stage: FirstStage, responses: Floats, noise: Floats) -> Moments:
+    """Return the moments of instruments that each have a column. `noise` is the responses, restored."""
+    assert stage.net is not None
+    sample, basis = stage.sample, stage.basis
+    # An instrument that lies in one cluster has no variance over clusters.
+    units = Sample(sample.weight, sample.count) if stage.nested else sample
+    return Moments(
+        (responses.T * sample.mass) @ basis,
+        covariance_of(units, basis, noise),
+        stage.loadings,
+        (noise.T * sample.mass) @ noise / sample.mass.sum(),
+        (basis.T * (sample.mass * sample.weight)) @ basis,
+        sample.doubt(stage.net, responses),
+    )
+
+
+def of_two_samples(uptake: Floats, results: Floats, treatments: Floats, outcomes: Floats) -> Moments:
+    """Return the moments of counts with axes (z, x) and (z, y), with the P(z) of the first."""
+    sizes = uptake.sum(axis=1)
+    basis, loadings = orthonormal(np.eye(len(sizes)) - sizes / sizes.sum(), sizes)
+    basis, rank = basis * sizes[:, None], len(loadings)
+    totals, covariance = np.zeros((2, rank)), np.zeros((2, 2, rank, rank))
+    for response, (counts, values) in enumerate([(results, outcomes), (uptake, treatments)]):
+        people = counts.sum(axis=1)
+        totals[response] = (counts @ (values - values[0]) / people) @ basis
+        # One more person at each extreme gives a small or uniform arm a variance (Agresti and Caffo, 2000).
+        padded = counts + np.isin(np.arange(len(values)), [values.argmin(), values.argmax()])
+        deviations = values - (padded @ values / (people + 2))[:, None]
+        variances = (padded * deviations**2).sum(axis=1) / (people + 1) / people
+        covariance[response, response] = (basis.T * variances) @ basis
+    spread = np.einsum("abkk->ab", covariance) / max(rank, 1)
+    return Moments(totals, covariance, loadings, spread, np.eye(rank), np.zeros(len(sizes)))

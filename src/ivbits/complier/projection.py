@@ -1,0 +1,140 @@
+"""The linear core: weighted least squares on fixed effects and other columns, with its leverages."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ivbits.complier.fixed_effects import FixedEffects
+from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import Sample, Way, crossed, indicators, summed
+
+# Shares of a sum of squares: what is left of a column that others determine, and of one that is constant.
+_COLLINEAR, _ROUNDING = 1e-12, 1e-24
+_ILL_CONDITIONED, _DEPENDENT = 1e-6, 1e-17
+_MOST_TERMS, _LAST_TERM = 200, 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Regressors: a dummy for each level of some factors, and further `values`, with axes (row, column)."""
+
+    factors: tuple[Indices, ...]
+    values: Floats
+
+    def __add__(self, other: "Columns") -> "Columns":
+        return Columns(self.factors + other.factors, np.hstack([self.values, other.values]))
+
+    def part(self, rows: Indices | Mask) -> "Columns":
+        return Columns(tuple(one[rows] for one in self.factors), self.values[rows])
+
+    @property
+    def levels(self) -> int:
+        return sum(int(one.max()) + 1 for one in self.factors)
+
+    def dense(self) -> Floats:
+        """Return the dummies, and then the values."""
+        return np.hstack([*(indicators(one).toarray() for one in self.factors), self.values])
+
+
+class Projection:
+    """The projection P on a constant and some columns.
+
+    Attributes:
+        basis: Orthonormal, for what the values add to the fixed effects. Axes (row, direction).
+    """
+
+    def __init__(self, sample: Sample, columns: Columns) -> None:
+        self.sample, self.columns = sample, columns
+        self.effects = FixedEffects(columns.factors, sample.mass)
+        self.basis = np.zeros((len(sample.mass), 0))
+        self.basis = orthonormal(self.residuals(columns.values), sample.mass)[0]
+
+    @property
+    def rank(self) -> int:
+        return self.effects.rank + self.basis.shape[1]
+
+    @property
+    def exact(self) -> bool:
+        """Whether the leverages are. If not, large factors count as if they were balanced against each other."""
+        return self.effects.basis is not None
+
+    def extended(self, basis: Floats) -> "Projection":
+        """Return the projection on these further directions too, which are orthonormal and orthogonal to the rest."""
+        other = copy(self)
+        other.basis, other.columns = np.hstack([self.basis, basis]), self.columns + Columns((), basis)
+        vars(other).pop("directions", None)
+        return other
+
+    def residuals(self, values: Floats) -> Floats:
+        """Return (I − P)·values, with zeros for a column of which nothing is left but rounding. Axes (row, column)."""
+        mass, left = self.sample.mass, self.effects.residuals(values)
+        left -= self.basis @ (self.basis.T @ (mass[:, None] * left))
+        squares, level = np.einsum("i,ik,ik->k", mass, values, values), (mass @ values) ** 2 / mass.sum()
+        floor = np.maximum(_COLLINEAR * (squares - level), _ROUNDING * squares)
+        left[:, np.einsum("i,ik,ik->k", mass, left, left) <= floor] = 0
+        return left
+
+    @cached_property
+    def directions(self) -> Floats:
+        """An orthonormal basis of all but the first factor, or of just the values if the leverages are not exact."""
+        return self.basis if self.effects.basis is None else np.hstack([self.effects.basis, self.basis])
+
+    def own(self, way: Way) -> Callable[[Floats], Floats]:
+        """Return P's block for each unit, as a function. For people, it multiplies by their leverages."""
+        first, sizes = self.effects.first, self.effects.sizes
+        piece = None if way.unit is None else crossed(first, way.unit)
+        return lambda values: (
+            _piece_totals(piece, way.inside / sizes[first], values) + way.own(self.directions, values)
+        )
+
+    def restored(self, residuals: Floats, way: Way | None = None, power: float = 0.5) -> Floats:
+        """Return (I − P's block for each unit)^(−power) times residuals.
+
+        The default gives HC2 and CR2 their residuals (Bell and McCaffrey, 2002), and a power of 1 gives the residuals
+        of fits that leave the unit out. No residual lies along an effect that is nested in a unit, so the
+        binomial series finds the pseudo-inverse.
+        """
+        way = way or self.sample.ways[0]
+        own, total, term = self.own(way), residuals.copy(), residuals
+        if way.unit is None:
+            total *= _inverse_power(own(np.ones((len(residuals), 1))), power)
+        for order in range(0 if way.unit is None else _MOST_TERMS):
+            term = own(term) * ((power + order) / (order + 1))
+            total += term
+            if (np.linalg.norm(term, axis=0) <= _LAST_TERM * np.linalg.norm(total, axis=0)).all():
+                break
+        for level in [] if self.exact else self.effects.others:
+            piece = None if way.unit is None else crossed(level, way.unit)
+            part = way.inside / summed(level, way.mass)[level]
+            share = _piece_totals(piece, part, np.ones((len(level), 1)))
+            total += (_inverse_power(share, power) - 1) * _piece_totals(piece, part, total) / share
+        return total
+
+
+def orthonormal(columns: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """Return an orthonormal basis of the columns, and each column's loadings on it. Axes (direction, column)."""
+    weighted = columns * np.sqrt(mass)[:, None]
+    gram = weighted.T @ weighted
+    lengths = np.sqrt(np.diag(gram))
+    values, vectors = np.linalg.eigh(ratio(gram, np.outer(lengths, lengths)))
+    clear, vectors = values > _ILL_CONDITIONED, ratio(vectors, lengths[:, None])
+    basis, doubtful = columns @ (vectors[:, clear] / np.sqrt(values[clear])), columns @ vectors[:, ~clear]
+    # Cross-products lose half the digits of nearly collinear columns. A second pass over those wins them back.
+    doubtful -= basis @ ((basis.T * mass) @ doubtful)
+    values, second = np.linalg.eigh((doubtful.T * mass) @ doubtful)
+    kept = values > _DEPENDENT
+    basis = np.hstack([basis, doubtful @ (second[:, kept] / np.sqrt(values[kept]))])
+    return basis, (basis.T * mass) @ columns
+
+
+def _piece_totals(piece: Indices | None, weight: Floats, values: Floats) -> Floats:
+    """Give each row the weighted total of its piece, which without pieces is the row itself."""
+    return weight[:, None] * values if piece is None else (indicators(piece, weight).T @ values)[piece]
+
+
+def _inverse_power(leverage: Floats, power: float) -> Floats:
+    return np.asarray(np.where(leverage < 1 - 1e-9, 1 - leverage, 1.0) ** -power)

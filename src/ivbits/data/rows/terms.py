@@ -1,0 +1,114 @@
+"""A formula's terms, made from a source's columns and added to it as further ones."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+
+from ivbits.data.labels.column import Column, with_keys
+from ivbits.data.readers.source import Field, Source
+from ivbits.data.rows.columns import Decoder, optional_decoder
+from ivbits.data.rows.stream import arrow_batches
+from ivbits.errors import InputError, Parameter
+
+_BATCH_ROWS = 1_000_000
+_MOST_COLUMNS = 1000
+
+
+def add_terms(
+    source: Source, inputs: Mapping[str, Column], terms: Mapping[str, tuple[Any, list[str]]]
+) -> dict[str, list[str]]:
+    """Add each term's columns to the source, which is then in memory, and return their names. Levels are text."""
+    decoders = {name: optional_decoder(source, column, [], levels=False) for name, column in inputs.items()}
+    wanted: list[str | nw.Expr] = [
+        *source.frame.columns,
+        *(expression for one in decoders.values() for expression in one.expressions),
+    ]
+    batches = arrow_batches(with_keys(source.frame, list(inputs.values())).select(wanted), _BATCH_ROWS)
+    table = pa.concat_tables(map(pa.table, batches))
+    values = pd.DataFrame({name: _values(one, table) for name, one in decoders.items()})
+    table, names = table.select(source.frame.columns), {}
+    for name, (term, used) in terms.items():
+        columns = _columns(name, term, values[used].dropna()).reindex(values.index)
+        names[name] = list(columns)
+        for label, column in columns.items():
+            field = Field(
+                f"t{table.num_columns}", "double" if column.dtype == float else "text", derived=True
+            )
+            source.fields[label], table = (
+                field,
+                table.append_column(field.key, pa.array(column, from_pandas=True)),
+            )
+    source.frame = nw.from_native(table)
+    return names
+
+
+def _values(decoder: Decoder, table: Any) -> Any:
+    """Return a column's numbers, or its levels. Labels on 0 and 1 leave them numbers."""
+    levels, variable = decoder.levels(table), decoder.variable
+    numbers = decoder.numbers(table, levels)
+    if numbers is not None and (variable.codes is None or decoder.dated or set(variable.codes) == {0, 1}):
+        return numbers
+    return pd.Categorical.from_codes(levels, list(map(str, variable.levels)))
+
+
+def _columns(name: str, term: Any, values: Any) -> Any:
+    """Return a term's columns, with NaN where it has no finite value. Dummies of several levels become one column."""
+    context = {
+        "i": _interaction,
+        "factor": pd.Categorical,
+        "sqrt": np.sqrt,
+        "pmax": np.maximum,
+        "pmin": np.minimum,
+    }
+    try:
+        with np.errstate(all="ignore"):
+            made = Formula([term]).get_model_matrix(
+                values, context=context, output="sparse", ensure_full_rank=False, na_action="ignore"
+            )
+    except (FormulaicError, ValueError, TypeError) as error:
+        raise InputError(
+            Parameter("formula"), f" cannot make {name!r}: {str(error).splitlines()[0]}"
+        ) from None
+    labels, matrix = made.model_spec.column_names, made.tocsr()
+    matrix.eliminate_zeros()
+    if len(labels) > 2 and (matrix.data == 1).all() and (np.diff(matrix.indptr) == 1).all():
+        levels = np.array(["".join(re.findall(r"\[.*?\]", label)) for label in labels], object)
+        return pd.DataFrame({name: levels[matrix.indices]}, values.index)
+    if len(labels) > _MOST_COLUMNS:
+        raise InputError(
+            Parameter("formula"),
+            f" makes {len(labels):,} columns of {name!r}. The limit is {_MOST_COLUMNS:,}.",
+        )
+    columns = pd.DataFrame(matrix.toarray(), values.index, labels if len(labels) > 1 else [name], float)
+    columns = columns.where(np.isfinite(columns))
+    return columns.loc[:, (columns.nunique() > 1) | (len(labels) == 1)]
+
+
+def _interaction(group: Any, by: Any = None, ref: Any = (), ref2: Any = ()) -> Any:
+    """fixest's `i()`: a dummy for each level of a group but `ref`, or those dummies times a number or another's."""
+    group = _without(group, ref)
+    if by is None or isinstance(by.dtype, pd.CategoricalDtype):
+        pairs = group.astype("string") + (
+            "" if by is None else ", " + _without(by, ref2).astype("string").array
+        )
+        return pd.Categorical(pairs.fillna("reference"))
+    return {str(level): (group == level) * np.asarray(by) for level in group.dropna().unique()}
+
+
+def _without(group: Any, reference: Any) -> Any:
+    group, levels = (
+        pd.Series(group),
+        pd.Series(
+            reference if isinstance(reference, Sequence) and not isinstance(reference, str) else [reference]
+        ),
+    )
+    if not levels.isin(group).all():
+        raise ValueError(f"it has no level {reference!r}.")
+    return group.where(~group.isin(levels))
