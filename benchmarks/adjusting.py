@@ -105,14 +105,20 @@ QUESTIONS = {
 
 
 def misses(question, rows, covariates, shape, studies, sample=reading.MOST_SAMPLE_ROWS):
-    """Count the intervals that miss, with the allowance and without. The models learn from `sample` rows."""
+    """Count the intervals that miss, by default and without help. The models learn from `sample` rows.
+
+    Without help, the complier effect's study is linear, and bounds have no allowance for bias.
+    """
     changes, outcome, ask = QUESTIONS[question]
     design, found = Shaped(covariates, shape, effect=0, **changes), []
     for seed in range(studies):
         with patch.object(reading, "MOST_SAMPLE_ROWS", sample):
             study = design.study(rows, [rows, seed], outcome=outcome)
-        with patch.object(CrossFit, "learns", False):
-            bare = ask(study)
+        if question == "complier":
+            bare = ask(design.study(rows, [rows, seed], outcome=outcome, linear=True))
+        else:
+            with patch.object(CrossFit, "learns", False):
+                bare = ask(study)
         found.append([bare, ask(study)])
     lower, upper = np.transpose(found)
     without, missed = (~((lower <= 0) & (upper >= 0))).sum(axis=1)

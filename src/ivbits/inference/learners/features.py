@@ -82,7 +82,8 @@ class Features:
     @staticmethod
     def joined(parts: Sequence["Features"]) -> "Features":
         arrays = zip(*((one.values, one.places, one.codes, one.cell) for one in parts), strict=True)
-        return Features(parts[0].columns, parts[0].factors, *map(np.concatenate, arrays))
+        values, places, codes, cell = map(np.concatenate, arrays)
+        return Features(parts[0].columns, parts[0].factors, values, places, codes, cell)
 
     def without(self, covariates: Collection[str]) -> "Features":
         if not covariates:
