@@ -26,7 +26,17 @@ def rows():
     x = z + 0.5 * other + 0.4 * frame.q + v + hidden + first * (1 + (z > 0)) + frame.a % 3
     y = 0.5 * x + v**2 + hidden + second + frame.b
     state, kind = frame.a // 10, frame.b.map(dict(enumerate("rstrstrst")))
-    return frame.assign(v=v, z=z, other=other, x=x, y=y, state=state, kind=kind, w=rng.lognormal(size=size))
+    return frame.assign(
+        v=v,
+        z=z,
+        other=other,
+        x=x,
+        y=y,
+        state=state,
+        kind=kind,
+        code=pd.Categorical(frame.q),
+        w=rng.lognormal(size=size),
+    )
 
 
 def assert_like_pyfixest(found, rows, formula, weight=None, cluster=()):
@@ -38,14 +48,14 @@ def assert_like_pyfixest(found, rows, formula, weight=None, cluster=()):
         (found.two_stage, formula, treatment),
         (found.ols, f"{outcome}~{treatment}+{controls}{fixed}", treatment),
     ]
-    if instruments in rows:
+    if lone := instruments == "z":
         peers += [(found.first_stage, f"{treatment}~{instruments}+{controls}{fixed}", instruments)]
         peers += [(found.reduced_form, f"{outcome}~{instruments}+{controls}{fixed}", instruments)]
     for ours, text, slope in peers:
         theirs = pyfixest.feols(text, rows, **options)
         assert ours.value == pytest.approx(theirs.coef()[slope], rel=1e-6, abs=1e-6)
         assert ours.error == pytest.approx(theirs.se()[slope], rel=0.002)
-    if instruments in rows:
+    if lone:
         assert found.first_stage_f == pytest.approx((found.first_stage.value / found.first_stage.error) ** 2)
 
 
@@ -60,6 +70,8 @@ def assert_like_pyfixest(found, rows, formula, weight=None, cluster=()):
         ("y ~ i(kind, v, ref='r') + i(q) | state | x ~ z + other", None, ("a",)),
         ("y ~ 1 | b | x ~ i(q, ref=0) + z:v", None, ()),
         ("y ~ v | b | x ~ C(q):C(kind)", "w", ()),
+        ("y ~ v * code | x ~ z", None, ()),
+        ("y ~ v | x ~ code", None, ()),
     ],
 )
 def test_a_formula_gives_pyfixests_figures(rows, formula, weight, cluster):
@@ -184,6 +196,8 @@ def test_nothing_in_the_data_is_evaluated(rows, tmp_path):
         ("y ~ i(q, ref=7) | x ~ z", "no level 7"),
         ("y ~ wobble(v) | x ~ z", "wobble"),
         ("y ~ log(vv) | x ~ z", "no column 'vv'"),
+        ("y - v ~ 1 | x ~ z", "operator in 'y - v'"),
+        ("y ~ w^(1/2) | x ~ z", "Put arithmetic in I"),
         ("y ~ (v | x ~ z", "cannot be read"),
     ],
 )

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import ivbits
 from benchmarks.complier import ordinary
 from benchmarks.complier.peers import Linear
-from benchmarks.ordinary_designs import ROLES, measure
+from benchmarks.ordinary_designs import ROLES, trial
 from ivbits import InputError, complier_effect
 from ivbits.cli import main
 
@@ -39,8 +39,8 @@ def by_strata(rows, stratum):
     ["Blocks, effects grow with size", "Four factors of 12 levels, 300 rows", "Panel, 100 units by 8 years"],
 )
 def test_the_set_is_the_usual_one(design):
-    found = measure(design, range(12))
-    assert found["misses"] <= found["its misses"] and 0.95 < found["width ratio"] < 1.05
+    (width, theirs), (missed, their_misses) = np.transpose([trial(design, seed) for seed in range(12)])
+    assert missed.sum() <= their_misses.sum() and 0.95 < np.median(width / theirs) < 1.05
 
 
 def test_small_blocks_count_by_their_size():
@@ -218,3 +218,76 @@ def test_every_command_takes_a_formula(command, tmp_path, capsys):
         main([command, str(path), "--formula", "y ~ v0 + v1^2 | x ~ z", "--repeats", "1", "--json"])
     table = json.loads(capsys.readouterr().out)["table"]
     assert table["linear"] and table["covariates"] == ["v0", "I(v1 ** 2)"]
+
+
+def holds(found):
+    return any(lower <= ordinary.EFFECT <= upper for lower, upper in found.confidence_set)
+
+
+def test_whole_numbers_that_are_set_by_cluster_must_be_named():
+    rng, village = np.random.default_rng(0), np.arange(600) // 30
+    rows = ordinary.measured(rng, rng.permutation(900)[village] + 100, strength=0.001, village=village)
+    with pytest.raises(InputError, match="each cluster has one of them"):
+        effect(rows, {"cluster": "village"})
+
+
+def test_clustering_by_judge_too_still_leaves_out_the_defendant():
+    people, options = drawn(ordinary.judges, count=200, cases=20)
+    charges = people.assign(person=people.index).loc[people.index.repeat(3)]
+    one, both, wrong = (
+        effect(charges, options, cluster=names) for names in ("person", ["person", "judge"], "judge")
+    )
+    assert both.estimate == pytest.approx(one.estimate) and holds(both) and not holds(wrong)
+
+
+def test_a_leniency_of_unknown_judges_is_allowed_for_and_spares_a_sound_placebo():
+    rows, _ = drawn(ordinary.judges, count=2000, cases=12, spread=0.12, leniency=True)
+    found = effect(rows, {"fixed_effects": "court", "cluster": "court"})
+    assert (
+        found.leniency
+        and holds(found)
+        and found.two_stage.value + 1.96 * found.two_stage.error < ordinary.EFFECT
+    )
+    rows["before"] = rows.y - ordinary.EFFECT * rows.x
+    for cluster in ("judge", "court"):
+        study = ivbits.adjust(rows, **ROLES, fixed_effects="court", cluster=cluster, placebos="before")
+        assert not ivbits.balance(study).failed_placebos
+
+
+def test_learners_find_nothing_in_a_cluster_trial():
+    joined = []
+    for rng in map(np.random.default_rng, range(6)):
+        school = np.arange(800) // 20
+        traits = {f"v{at}": one[school] for at, one in enumerate(rng.integers(100, 900, size=(4, 40)))}
+        rows = ordinary.measured(
+            rng, 3.0 * (school % 2), luck=rng.normal(size=40)[school], school=school, **traits
+        )
+        found = effect(rows, {"cluster": "school", "covariates": list(traits)}, repeats=1)
+        joined.append(len(found.learners))
+        assert np.ptp(found.interval) < 2 * 1.96 * found.two_stage.error * 2
+    assert sum(joined) <= 4
+
+
+def test_useless_fixed_effects_do_not_shrink_the_propensity_score():
+    rng = np.random.default_rng(0)
+    poor, state, year = rng.integers([[2], [50], [40]], size=(3, 2000))
+    z, effects = rng.random(2000) < np.where(poor, 0.1, 0.5), ordinary.EFFECT + 3 * (0.5 - poor)
+    rows = ordinary.offered(rng, z, effect=effects, poor=poor, state=state, year=year)
+    alone, found = (
+        effect(rows, {"covariates": "poor"}, fixed_effects=one) for one in ([], ["state", "year"])
+    )
+    assert abs(found.estimate - alone.estimate) < abs(found.two_stage.value - alone.estimate) / 5
+
+
+def test_a_lottery_within_a_plain_covariate_is_refused():
+    rows, _ = drawn(ordinary.sites)
+    with pytest.raises(InputError, match=r"depends on site = .*fixed_effects"):
+        ivbits.adjust(
+            rows.assign(site="site " + rows.site.astype(str)), **ROLES, covariates="site", randomized=True
+        )
+
+
+def test_a_placebo_of_one_arm_is_not_tested():
+    rows, _ = drawn(ordinary.sites)
+    study = ivbits.adjust(rows.assign(before=rows.y.where(rows.z == 1)), **ROLES, placebos="before")
+    assert "not tested" in words(ivbits.balance(study))

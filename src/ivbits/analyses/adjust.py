@@ -19,6 +19,7 @@ from ivbits.data.rows.roles import Roles
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.folds import Folds, is_nested
 from ivbits.inference.learners.choice import Learners
+from ivbits.studies.complier import check_lottery
 
 # The split is repeated until the repeats hold this many rows. The more rows, the less one split matters.
 _ROWS_IN_ALL_REPEATS = 25_000
@@ -138,6 +139,8 @@ def adjust(
         needed = -(-_ROWS_IN_ALL_REPEATS // len(people.store.sample))
         repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
     study = _split(people, folds, repeats, random, learners)
+    if randomized:
+        check_lottery(study)
     if people.with_lost is not None:
         study.keep_lost(_split(replace(people, store=people.with_lost), folds, repeats, random, learners))
     return study

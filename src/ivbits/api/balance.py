@@ -1,5 +1,6 @@
 """Whether the instrument goes with the covariates, and with outcomes that it cannot affect."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -55,7 +56,7 @@ def balance(table: "Table | CrossFit", *, alpha: float = 0.05) -> Balance:
 
         design = studies.study_design(table, np.zeros((described.n, 2)))
         names, traits = studies.instrument_names(table), list(studies.traits(table))
-        placebos = [one for name in described.placebos for one in _placebos(table, design, name)]
+        placebos = list(_placebos(table, design))
     raw = Design(design.sample, Columns((), design.responses[:, :0]), design.instruments, design.responses)
     try:
         lone = names[raw.stage.lone] if raw.stage.rank == 1 else None
@@ -74,27 +75,29 @@ def _covariates(raw: Design, trait: Trait) -> Iterator[Association]:
             yield Association(name, None, 0.0, 1.0)
 
 
-def _placebos(study: "CrossFit", design: Design, name: str) -> Iterator[Association]:
-    from ivbits.studies.complier import fitted
+def _placebos(study: "CrossFit", design: Design) -> Iterator[Association]:
+    from ivbits.studies.complier import fitted, with_judges
     from ivbits.studies.design import columns_of, holds_amounts
 
-    variable = study.variables[name]
-    as_levels = not holds_amounts(study, variable)
-    if as_levels and len(variable) > MOST_LEVELS_SHOWN:
-        raise InputError(
-            "Each of the ",
-            Parameter("placebos"),
-            f" is a number or has a few levels, but {name!r} has {len(variable):,}.",
-        )
-    for label, values in columns_of(study, variable, as_levels=as_levels):
-        rows = np.flatnonzero(~np.isnan(values))
-        known = replace(design, responses=np.column_stack([values, values])).part(rows)
-        try:
-            _ = known.stage
-        except NoVariation:
-            yield Association(label, None, 0.0, 1.0)
-        else:
-            yield _association(label, fitted(study, known, rows)[1])
+    for variable in (study.variables[name] for name in study.description.placebos):
+        as_levels = not holds_amounts(study, variable)
+        if as_levels and len(variable) > MOST_LEVELS_SHOWN:
+            raise InputError(
+                "Each of the ",
+                Parameter("placebos"),
+                f" is a number or has a few levels, but {variable.name!r} has {len(variable):,}.",
+            )
+        for label, values in columns_of(study, variable, as_levels=as_levels):
+            rows = np.flatnonzero(~np.isnan(values))
+            try:
+                known = replace(
+                    with_judges(study, design)[0], responses=np.column_stack([values, values])
+                ).part(rows)
+                _ = known.stage
+            except NoVariation:
+                yield Association(label, None, 0.0, math.nan)
+            else:
+                yield _association(label, fitted(study, known, rows)[1])
 
 
 def _association(name: str, moment: Moment) -> Association:

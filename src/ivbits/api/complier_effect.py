@@ -122,6 +122,7 @@ def _from_study(study: "CrossFit", coding: Coding, limit: Limit, alpha: float) -
         _described(found, learnt.design, moment, list(traits(study)), limit),
         weighted=found.weighted and not (even and design.arm is not None),
         judges=judges,
+        leniency=design.leak is not None,
         learners=learnt.names,
         subgroups=tuple(_within(found, name, learnt, rows) for name, rows in subgroups(study)),
         balance=balance(study, alpha=alpha) if described.placebos else None,
@@ -143,11 +144,11 @@ def _from_moment(
     table: Any, coding: Coding, linear: Design, moment: Moment, names: tuple[str, ...], alpha: float
 ) -> ComplierEffect:
     """Return the moment's answer, beside the figures of the `linear` model."""
-    stage, used, sample = linear.stage, moment.design.stage, moment.sample
+    stage, used = linear.stage, moment.design.stage
     model = linear_model(stage, linear.residuals)
     # Judges that stand in for a leniency have no names, and no figures of their own.
     moments = moment.moments if moment.design.instruments is linear.instruments else None
-    units = sample.count.sum() if used.nested else sample.units
+    units = used.units.units
     found = _result(table, coding, model, moment.score, moment.response_to_unit, moments, names, alpha, units)
     trimmed = float(
         np.delete(
@@ -160,12 +161,8 @@ def _from_moment(
         per_instrument=names[stage.lone] if stage.rank == 1 and stage.net is not None else None,
         weighted=linear.chance is None,
         trimmed=trimmed / POPULATION if table.exact else round(trimmed),
-        left_out=None
-        if used.rank == 1
-        else "row"
-        if used.nested or sample.ways[0].unit is None
-        else "cluster",
-        nested=used.nested and bool(sample.clusters),
+        left_out=None if used.rank == 1 else "row" if used.units.ways[0].unit is None else "cluster",
+        nested=used.nested,
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ivbits.complier import jackknife, late
-from ivbits.complier.anderson_rubin import Score, single
+from ivbits.complier.anderson_rubin import Bias, Score, single
 from ivbits.complier.first_stage import FirstStage, stranded
 from ivbits.complier.least_squares import unit_instrument
 from ivbits.complier.moments import Moments, moments_of
@@ -30,6 +30,7 @@ class Design:
         responses: The outcome and the treatment. Axes (row, response).
         late: Whether an instrument with two values is weighted by its propensity score, to give the LATE.
         assignment: The controls on which that score depends, if not all.
+        leak: Each row's weight in a bias of Σ leak·response, where the instrument holds some of its own treatment.
     """
 
     sample: Sample
@@ -38,11 +39,15 @@ class Design:
     responses: Floats
     late: bool = False
     assignment: Columns | None = None
+    leak: Floats | None = None
 
     def part(self, rows: Indices) -> "Design":
         columns = self.controls.part(rows), self.instruments.part(rows)
-        assignment = self.assignment and self.assignment.part(rows)
-        return Design(self.sample.part(rows), *columns, self.responses[rows], self.late, assignment)
+        assignment, leak = (
+            self.assignment and self.assignment.part(rows),
+            None if self.leak is None else self.leak[rows],
+        )
+        return Design(self.sample.part(rows), *columns, self.responses[rows], self.late, assignment, leak)
 
     def of(self, responses: Floats) -> "Design":
         """Return the design with other responses, which shares this one's factorisations."""
@@ -52,11 +57,13 @@ class Design:
 
     @cached_property
     def stage(self) -> FirstStage:
+        if not len(self.responses):
+            raise NoVariation
         factors = self.controls.factors
         sample = self.sample.in_blocks(max(factors, key=_levels)) if factors else self.sample
-        sample = (
-            self.sample if sample.blocks is not None and stranded(sample, self.instruments).any() else sample
-        )
+        blocks = None if sample.blocks is None else sample.ways[0].unit
+        if blocks is not None and stranded(blocks, self.instruments).any():
+            sample = self.sample
         stage = FirstStage(Projection(sample, self.controls), self.instruments)
         if not stage.rank:
             raise NoVariation
@@ -124,9 +131,11 @@ def moment_of(design: Design) -> Moment:
     unit = unit_instrument(stage, stage.fitted(responses)[:, 1])
     if stage.rank == 1:
         # The first stage is a common factor, which may be zero.
-        return Moment(
-            design, rows, unit, noise, _score(sample, unit, responses, noise), float(sample.mass @ unit**2)
-        )
+        score = _score(sample, unit, responses, noise)
+        if design.leak is not None:
+            bias = sample.mass * design.leak @ responses
+            score = replace(score, biases=(Bias(bias, np.outer(bias, bias)),))
+        return Moment(design, rows, unit, noise, score, float(sample.mass @ unit**2))
     left_out = stage.controls.residuals(stage.left_out(responses))
     index, moments = left_out[:, 1], None if stage.net is None else moments_of(stage, responses, noise)
     score = _score(sample, index, responses, noise)

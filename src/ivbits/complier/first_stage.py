@@ -1,13 +1,15 @@
 """The instruments, net of the controls, and the projection H on them."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Mask
+from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import Sample, Way, indicators, spread_over, summed
+from ivbits.inference.variance import Way, indicators, spread_over, summed
 
 # Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.
 _FEW_LEVELS, _MOST_WORK = 64, 2e10
@@ -23,8 +25,9 @@ class FirstStage:
         net: The instruments less their fit on the controls, with axes (row, instrument). None if there are too many.
         basis: Orthonormal, for H. With no `net`, a random sketch, for which basis·basisᵀ has the mean H.
         loadings: Of each instrument on the basis. Axes (direction, instrument).
-        stranded: The rows whose instrument is found in their own cluster alone.
-        nested: Whether they are so many that only the row is left out of its first stage, and not its cluster.
+        nested: Whether the instruments lie within the clusters of some way, as when judges are the clusters.
+        units: The sample without any such way. A first stage leaves out one of its units.
+        stranded: The few rows whose instrument is found in their own unit alone.
     """
 
     def __init__(self, controls: Projection, instruments: Columns) -> None:
@@ -40,8 +43,14 @@ class FirstStage:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(mass), _PROBES))
             self.basis = self.fitted(controls.residuals(signs / np.sqrt(_PROBES * mass)[:, None]))
         self.rank = self.full.rank - controls.rank
-        self.stranded = stranded(self.sample, instruments) if self.rank > 1 else np.zeros(len(mass), bool)
-        self.nested = bool(self.sample.mean(self.stranded.astype(float)) > _MOST_STRANDED)
+        clusters = self.sample.clusters if self.rank > 1 else ()
+        each = [stranded(way, instruments) for way in clusters]
+        apart = [at for at, rows in enumerate(each) if self.sample.mean(1.0 * rows) <= _MOST_STRANDED]
+        self.nested = len(apart) < len(each)
+        self.units = (
+            replace(self.sample, clusters=tuple(clusters[at] for at in apart)) if self.nested else self.sample
+        )
+        self.stranded = np.any([np.zeros(len(mass), bool), *(each[at] for at in apart)], axis=0)
 
     @property
     def lone(self) -> int:
@@ -67,16 +76,13 @@ class FirstStage:
         It is H·x − H_gg·(I − P_gg)⁻¹·v, where v is the first stage's residual and P its projection. No part of
         that comes from unit g, or from the controls' effect on x.
         """
-        fitted, sample = self.fitted(residuals), self.sample
-        ways, errors = (
-            [Way(None, sample.mass, sample.weight)] if self.nested else sample.ways,
-            residuals - fitted,
-        )
-        for way in ways:
+        fitted = self.fitted(residuals)
+        errors = residuals - fitted
+        for way in self.units.ways:
             fitted -= way.sign * self.own(way, self.full.restored(errors, way, 1.0))
-        alone = self.stranded & (not self.nested)
+        alone = self.stranded.copy()
         for level in self.instruments.factors:
-            alone |= np.bincount(level, sample.count)[level] == 1
+            alone |= np.bincount(level, self.sample.count)[level] == 1
         return np.asarray(fitted * ~alone[:, None])
 
     def raised(self, treatment: Floats) -> Floats:
@@ -104,12 +110,11 @@ class FirstStage:
         return np.asarray(given @ cg(gram, mass * fitted @ given, rtol=1e-9)[0])
 
 
-def stranded(sample: Sample, instruments: Columns) -> Mask:
-    """Return the rows that have an instrument which no other cluster has."""
-    found = np.zeros(len(sample.mass), bool)
-    for unit in (way.unit for way in sample.ways if way.unit is not None and way.sign > 0):
-        for level in instruments.factors:
-            found |= spread_over(level, unit)[level] == 1
-        for used in instruments.values.T != 0:
-            found |= used & (used.any() and np.ptp(unit[used]) == 0)
+def stranded(unit: Indices, instruments: Columns) -> Mask:
+    """Return the rows that have an instrument which no other unit has."""
+    found = np.zeros(len(unit), bool)
+    for level in instruments.factors:
+        found |= spread_over(level, unit)[level] == 1
+    for used in instruments.values.T != 0:
+        found |= used & (used.any() and np.ptp(unit[used]) == 0)
     return found

@@ -9,16 +9,18 @@ where m is R's mean and δ the instrument's effect on it. So the LATE is the lin
 """
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 from ivbits.complier.fixed_effects import FixedEffects
-from ivbits.complier.projection import Projection
+from ivbits.complier.projection import Columns, Projection, orthonormal
 from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import summed
+from ivbits.inference.variance import Sample, summed
 
 # The arms do not overlap where the fitted chance of one is under this fraction of its share.
 _TRIMMED = 0.02
+# In standard errors.
+_CLEAR = 3.0
 _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 30, 20, 1e-5
 # A stratum teaches its own δ only if each arm has this many people in it.
 _FEWEST_IN_AN_ARM = 10
@@ -27,40 +29,61 @@ _FEWEST_IN_AN_ARM = 10
 def propensity(controls: Projection, arm: Floats) -> Floats:
     """Return each row's chance of the second arm, which is exactly 0 or 1 where the arms do not overlap.
 
-    Within strata alone it is their share. Otherwise it is logistic in the controls. All but the largest factor are
-    shrunk by as much of their fit as noise would give (James and Stein), so useless controls cost no width.
+    Within strata alone it is their share. Otherwise it is logistic in the controls. Those that clearly go with the arm
+    are apart from the rest, and each kind is shrunk by as much of its fit as noise would give (James and Stein). So
+    useless controls cost no width, and do not shrink the useful ones.
     """
-    sample, strata = controls.sample, controls.effects.first
+    sample, strata, values = controls.sample, controls.effects.first, controls.columns.values
     share = (summed(strata, sample.mass * arm) / controls.effects.sizes)[strata]
-    directions, fixed = controls.directions, [strata, *([] if controls.exact else controls.effects.others)]
-    scores = directions * (arm - share)[:, None]
-    noise = sum(way.sign * (way.totals(scores) ** 2).sum() for way in sample.ways)
-    signal = ((sample.mass @ scores) ** 2).sum() - noise
-    if not signal > 0 < noise:
-        if len(fixed) == 1:
-            return share
-        directions, signal = directions[:, :0], np.inf
+    left = (arm - share)[:, None]
+    fixed = (
+        strata,
+        *(one for one in controls.effects.others if not controls.exact or _matters(sample, one, left)),
+    )
+    totals, variances = _scores(sample, FixedEffects(fixed, sample.mass).residuals(values), left)
+    clear = Projection(sample, Columns(fixed, values[:, totals**2 > _CLEAR**2 * variances]))
+    rest = orthonormal(clear.residuals(controls.directions), sample.mass)[0]
+    directions, penalties = [left[:, :0]], []
+    for basis, unexplained in ((clear.basis, left), (rest, clear.residuals(left))):
+        totals, variances = _scores(sample, basis, unexplained)
+        if totals @ totals > (noise := variances.sum()) > 0:
+            directions.append(basis)
+            penalties += [sample.mean(share * (1 - share)) * noise / (totals @ totals - noise)] * len(totals)
     mixed = (share > 0) & (share < 1)
-    if mixed.any():
-        part = sample.part(mixed)
-        penalty = float(sample.mean(share * (1 - share))) * noise / signal
-        fixed, overall = [one[mixed] for one in fixed], float(part.mean(arm[mixed]))
-        chance = _logistic(arm[mixed], part.mass, fixed, directions[mixed], penalty)
+    if mixed.any() and (penalties or len(fixed) > 1):
+        part, overall = sample.part(mixed), sample.part(mixed).mean(arm[mixed])
+        factors = [one[mixed] for one in fixed]
+        chance = _logistic(arm[mixed], part.mass, factors, np.hstack(directions)[mixed], np.array(penalties))
         chance[chance < _TRIMMED * overall] = 0
         chance[1 - chance < _TRIMMED * (1 - overall)] = 1
         share[mixed] = chance
     return share
 
 
+def _scores(sample: Sample, columns: Floats, left: Floats) -> tuple[Floats, Floats]:
+    """Return each column's total with what is left of the arm, and its variance."""
+    scores = columns * left
+    return sample.mass @ scores, np.sum(
+        [way.sign * (way.totals(scores) ** 2).sum(axis=0) for way in sample.ways], 0
+    )
+
+
+def _matters(sample: Sample, level: Indices, left: Floats) -> bool:
+    """Whether the arm differs between a factor's levels."""
+    totals, sizes = summed(level, sample.mass * left[:, 0]), summed(level, sample.mass * sample.weight)
+    statistic = ratio(ratio(totals**2, sizes).sum(), sample.mean(left**2)).item()
+    return bool(chdtrc(len(sizes) - 1, statistic) < chdtrc(1, _CLEAR**2))
+
+
 def _logistic(
-    arm: Floats, mass: Floats, factors: list[Indices], directions: Floats, penalty: float
+    arm: Floats, mass: Floats, factors: list[Indices], directions: Floats, penalties: Floats
 ) -> Floats:
-    """Minimise the deviance, plus a penalty on the directions' squared slopes, by Newton's method."""
+    """Minimise the deviance, plus penalties on the directions' squared slopes, by Newton's method."""
     logit: Floats = np.zeros(len(arm))
     slopes: Floats = np.zeros(directions.shape[1])
 
     def loss(logit: Floats, slopes: Floats) -> float:
-        return float(mass @ (np.logaddexp(0, logit) - arm * logit) + penalty * slopes @ slopes / 2)
+        return float(mass @ (np.logaddexp(0, logit) - arm * logit) + penalties @ slopes**2 / 2)
 
     for _ in range(_MOST_STEPS):
         chance, before = expit(logit), loss(logit, slopes)
@@ -68,7 +91,7 @@ def _logistic(
         working = logit + (arm - chance) / curvature
         within = FixedEffects(factors, mass * curvature).residuals(np.column_stack([working, directions]))
         gram = (within.T * (mass * curvature)) @ within
-        best: Floats = np.asarray(np.linalg.solve(gram[1:, 1:] + penalty * np.eye(len(slopes)), gram[1:, 0]))
+        best: Floats = np.asarray(np.linalg.solve(gram[1:, 1:] + np.diag(penalties), gram[1:, 0]))
         trial = working - within @ np.r_[1, -best], best
         for _ in range(_MOST_HALVINGS):
             if loss(*trial) <= before:

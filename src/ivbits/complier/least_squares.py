@@ -36,9 +36,9 @@ def linear_model(stage: FirstStage, responses: Floats) -> LinearModel:
     """Fit the outcome and the treatment, which are net of the controls. Axes (row, response)."""
     given, (outcome, treatment) = stage.sample, responses.T
     sample, fitted = replace(given, blocks=None), stage.fitted(responses)
-    errors, instrument = responses - fitted, unit_instrument(stage, fitted[:, 1])
+    errors, instrument = stage.full.residuals(responses), unit_instrument(stage, fitted[:, 1])
     # Within a cluster that is one level of the instrument, the first stage's residuals sum to nothing.
-    units = replace(sample, clusters=()) if stage.nested else sample
+    units = replace(stage.units, blocks=None)
     correction, of_first_stage = (
         _correction(sample, stage.controls, 1),
         _correction(units, stage.controls, stage.rank),

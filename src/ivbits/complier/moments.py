@@ -57,11 +57,9 @@ def moments_of(stage: FirstStage, responses: Floats, noise: Floats) -> Moments:
     """Return the moments of instruments that each have a column. `noise` is the responses, restored."""
     assert stage.net is not None
     sample, basis = stage.sample, stage.basis
-    # An instrument that lies in one cluster has no variance over clusters.
-    units = Sample(sample.weight, sample.count) if stage.nested else sample
     return Moments(
         (responses.T * sample.mass) @ basis,
-        covariance_of(units, basis, noise),
+        covariance_of(stage.units, basis, noise),
         stage.loadings,
         (noise.T * sample.mass) @ noise / sample.mass.sum(),
         (basis.T * (sample.mass * sample.weight)) @ basis,

@@ -45,7 +45,9 @@ def parse(text: object) -> Formula:
     try:
         parts, formula = _parts(text), Formula()
         for role, source in parts.items():
-            formula.roles[role] = [_name(formula, term, role) for term in _terms(source, role)]
+            formula.roles[role] = [
+                _name(formula, term, role) for term in _terms(source, role, parts["fixed_effects"] != "1")
+            ]
     except (FormulaicError, SyntaxError) as error:
         raise _refusal(f"cannot be read: {str(error).splitlines()[0].rstrip('.')}") from None
     for role in ("outcome", "treatment"):
@@ -82,10 +84,11 @@ def _python(code: str) -> str:
         if re.match(pattern, code):
             raise _refusal(f"does not support {what}, as in {code!r}")
     code = re.sub(rf"{_QUOTED}|\^", lambda found: "**" if found[0] == "^" else found[0], code)
+    code = code.replace("as.factor(", "factor(")
     return "{" + (re.sub(r",\s*i\.(\w+)", r", factor(\1)", code) if code.startswith("i(") else code) + "}"
 
 
-def _terms(source: str, role: str) -> list[Any]:
+def _terms(source: str, role: str, absorbed: bool) -> list[Any]:
     import formulaic
 
     # As in fixest, v^2 is a square, and a^b has a level for each pair of values.
@@ -97,8 +100,13 @@ def _terms(source: str, role: str) -> list[Any]:
         lambda one: ":".join(f"C({name})" for name in re.findall("`[^`]*`", one[0])),
         source,
     )
+    bare = re.sub(r"`[^`]*`|\{[^{}]*\}|I\(.*?\*\*[\d.]+\)", "_", source)
+    if re.search(r"_ (\^|\*\*)", bare) or (role in ("outcome", "treatment") and re.search("[-*/:]", bare)):
+        raise _refusal(
+            f"does not support the operator in {re.sub('[`{}]', '', source).strip()!r}. Put arithmetic in I()"
+        )
     terms = list(formulaic.Formula(source))
-    if "1" not in map(str, terms) and role == "covariates":
+    if "1" not in map(str, terms) and role == "covariates" and not absorbed:
         raise _refusal("always has an intercept, so it does not support 0 or -1")
     return [term for term in terms if str(term) != "1"]
 
@@ -132,7 +140,11 @@ def _inputs(code: str) -> list[str]:
     """Return the names in some code that are neither called, nor a module's."""
     nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]*`", "0", code), mode="eval")))
     others = [one.func for one in nodes if isinstance(one, ast.Call)]
-    names = [one.id for one in nodes if isinstance(one, ast.Name) and one not in others and one.id != "np"]
+    names = [
+        one.id
+        for one in nodes
+        if isinstance(one, ast.Name) and one not in others and one.id not in ("np", "TRUE", "FALSE")
+    ]
     return [*re.findall(r"`([^`]*)`", code), *names]
 
 

@@ -37,6 +37,7 @@ class Association(Record):
     Attributes:
         difference: In its mean, between two arms or for a unit of the instrument. None with more instruments.
         correlation: With the instrument, or with the mixture of several that fits it best.
+        p_value: NaN for a placebo that cannot be tested, since the instrument does not vary where it is known.
     """
 
     name: str

@@ -129,6 +129,7 @@ class ComplierEffect(Result):
         left_out: What each first stage of several instruments is fitted without: the "row", or its "cluster".
         nested: Whether each instrument lies in one cluster, so that its rows are taken to share no confounder.
         judges: The clusters that are the instruments, in place of a leniency that was computed from them.
+        leniency: Whether the instrument is a leniency of judges that are not known, whose bias is allowed for.
         learners: Those that found something beyond the linear model.
         complier_share: The share of people whose treatment of two levels differs between the two arms furthest apart.
         compliers: Who they are. Empty unless the data show a first stage.
@@ -170,6 +171,7 @@ class ComplierEffect(Result):
     left_out: Literal["row", "cluster"] | None = None
     nested: bool = False
     judges: str | None = None
+    leniency: bool = False
     learners: tuple[str, ...] = ()
 
     _shown = ("interval",)

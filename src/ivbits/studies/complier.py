@@ -1,6 +1,7 @@
 """A study's moment: the linear core's, with what the learners add, or a refusal that names the cause."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,10 +17,11 @@ from ivbits.inference.learners.features import Features
 from ivbits.inference.learners.models import Estimator
 from ivbits.studies import instruments, learners
 from ivbits.studies.controls import Learnt, Schooling, dealt, kept_whole, learn
-from ivbits.studies.design import is_categories, study_design
+from ivbits.studies.design import gathered, study_design, traits
 
 # Of more instruments than this, as of variants, none is taken to be a rule.
-_MOST_RULES, _MOST_NAMED = 8, 12
+_MOST_RULES, _MOST_ROWS_FOR_A_RULE = 8, 5000
+_MOST_NAMED, _MOST_SITES = 12, 100
 
 
 def linear_design(study: CrossFit, responses: Floats) -> Design:
@@ -31,17 +33,16 @@ def linear_design(study: CrossFit, responses: Floats) -> Design:
         raise _collinear(study, responses) from None
     first = described.instruments[0]
     stated = first.ordered or first.codes is not None or first.name in described.categories
-    unclear = (
-        len(described.instruments) == 1
-        and len(first) > MOST_FRACTIONAL_LEVELS
-        and is_categories(study, first)
-    )
-    if unclear and not stated and first.numbers and instruments.is_amount(design, first.numbers):
+    if len(described.instruments) > 1 or stated or not (first.numbers and design.instruments.factors):
+        return design
+    follows = len(first) > MOST_FRACTIONAL_LEVELS and instruments.is_amount(design, first.numbers)
+    if follows or instruments.is_set_by_cluster(design):
+        sign = f"{described.treatment.name!r} follows them" if follows else "each cluster has one of them"
         raise InputError(
-            f"{described.treatment.name!r} follows the {len(first):,} whole numbers in {first.name!r}, as it would "
-            "follow a distance, and not the numbers of judges. If they measure something, add ",
+            f"The {len(first):,} whole numbers in {first.name!r} may be an amount, such as a distance, since {sign}. "
+            "If they measure something, add ",
             Parameter("amounts", [first.name]),
-            ". If they are only names, add ",
+            ". If they are only names, as those of judges are, add ",
             Parameter("categories", [first.name]),
             ".",
         )
@@ -51,12 +52,35 @@ def linear_design(study: CrossFit, responses: Floats) -> Design:
 def with_judges(study: CrossFit, design: Design) -> tuple[Design, str | None]:
     """Put the judges, and their column's name, in place of a leniency that was computed from them.
 
-    Taking the controls out of a leave-out mean puts the row's own treatment back in.
+    Taking the controls out of a leave-out mean puts the row's own treatment back in. If the judges are not among the
+    clusters, that can only be allowed for.
     """
-    if (way := instruments.leniency_way(design)) is None:
-        return design, None
-    judges = Columns((design.sample.clusters[way],), design.responses[:, :0])
-    return replace(design, instruments=judges), list(study.description.clusters)[way]
+    name = study.description.treatment.name
+    treatment = gathered(study, lambda rows: rows.numbers[name] if name in rows.numbers else 1.0 * rows.x)
+    if (found := instruments.judges_of(design, treatment)) is not None:
+        judges = Columns((found[1],), design.responses[:, :0])
+        return replace(design, instruments=judges), list(study.description.clusters)[found[0]]
+    leak = instruments.leak(design, treatment)
+    return design if leak is None else replace(design, leak=leak), None
+
+
+def check_lottery(study: CrossFit) -> None:
+    """Refuse a study that is said to be randomized, if its instrument clearly depends on a covariate."""
+    described = study.description
+    others = [name for name in described.covariates if name not in described.fixed_effects]
+    if not (others and described.instruments):
+        return
+    with suppress(NoVariation):
+        design = study_design(study, np.zeros((described.n, 2)), others)
+        if name := instruments.unbalanced(design, list(traits(study, others, _MOST_SITES))):
+            raise InputError(
+                f"{described.instrument.name!r} clearly depends on {name}, so it is no lottery within the fixed "
+                "effects alone. If it was drawn within that covariate's levels, name it in ",
+                Parameter("fixed_effects"),
+                ". If not, leave out ",
+                Parameter("randomized"),
+                ".",
+            )
 
 
 def fitted(
@@ -99,9 +123,13 @@ def _refuse_rules(study: CrossFit, design: Design, school: Schooling) -> None:
     columns = [*(one.astype(float) for one in given.factors), *given.values.T]
     names = [one.name for one in study.description.instruments]
     fold = dealt(kept_whole(controls), school.taught, school.folds, np.random.default_rng(0))
+    rows = np.random.default_rng(0).permutation(len(fold))[:_MOST_ROWS_FOR_A_RULE]
+    # A tree would remember rows that repeat, as those of a count do.
+    repeated = np.column_stack([school.features.places[rows], design.responses[rows]])
+    rows = rows[np.unique(repeated, axis=0, return_index=True)[1]]
     for column in columns if len(columns) <= _MOST_RULES else ():
         left = controls.residuals(column[:, None])[:, 0]
-        if found := instruments.determining(school.features, column, left, fold):
+        if found := instruments.determining(school.features, column, left, fold, rows):
             raise _needs_a_form(names[0] if len(names) == 1 else "one of the instruments", found)
 
 
@@ -113,6 +141,8 @@ def _needs_a_form(instrument: str, covariates: Collection[str]) -> InputError:
         Parameter("linear", True),
         ", or state the form with ",
         Parameter("formula"),
+        ". If whole groups, such as counties, share the instrument, name them in ",
+        Parameter("cluster"),
         ".",
     )
 

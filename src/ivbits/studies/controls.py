@@ -1,6 +1,6 @@
 """What learners add to the linear core: their held-out predictions, as further controls, and an allowance for bias."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,10 @@ from ivbits.studies.learners import Learner, Lesson, Predict
 
 # A learner joins if its held-out predictions go with any target by this many standard errors.
 _JOINS = 2.0
+# The learners have fitted what the smoothers see most easily, so a smoother's finding must be clearer than for bounds.
+_STRICTER = 3.0
+# Each takes three degrees of freedom, of which few clusters have few to spare.
+_UNITS_FOR_A_LEARNER = 12
 # The bias that is left is taken to be this many times the one that was found, up to one standard error. Or, if that is
 # more, this many times the covariance of the models' noise, which is the only part of their error that the folds show.
 _TIMES_FOUND, _TIMES_NOISE = 2.0, 4.0
@@ -68,14 +72,14 @@ class Learnt:
 
     def allowing(self, moment: Moment, among: Indices | None = None) -> Moment:
         """Allow for bias in a moment of the design, or of some of its rows."""
-        sample, index, biases = moment.sample, moment.index, []
+        sample, index, biases = moment.sample, moment.index, [*moment.score.biases]
         rows = moment.rows if among is None else among[moment.rows]
         for missed in self.missed:
             if (known := rows < len(missed)).any():
                 first, scores = sample.part(known), index[known, None] * missed[rows[known]]
                 scores *= sample.mass.sum() / first.mass.sum()
                 totals, variance = first.mass @ scores, first.covariance(scores - first.mean(scores))
-                biases.append(Bias(totals, beyond_noise(np.outer(totals, totals), variance)))
+                biases.append(Bias(totals, beyond_noise(np.outer(totals, totals), _STRICTER * variance)))
         if self.shared is not None:
             found, noise = np.sqrt((sample.mass @ index**2) * sample.mass.sum()) * self.shared
             biases.append(Bias(found, _TIMES_FOUND**2 * np.outer(found, found), 1.0))
@@ -94,29 +98,29 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
     targets, left, parts = ratio(targets, scale), ratio(left, scale), kept_whole(design.stage.controls)
     codes: list[int] = []
 
-    def fit(learner: Learner, fold: Indices) -> list[Predict | None]:
-        lessons = (
-            Lesson(
-                features,
-                controls,
-                targets,
-                left,
-                (fold[first] != held) | (not fold.any()),
-                school.seed,
-                codes,
+    def fit(names: Collection[str], fold: Indices) -> dict[str, list[Predict | None]]:
+        models: dict[str, list[Predict | None]] = {name: [] for name in names}
+        for held in range(fold.max() + 1):
+            seen = (fold[first] != held) | (not fold.any())
+            own = Projection(controls.sample.part(seen), controls.columns.part(seen))
+            lesson = Lesson(
+                features.take(seen), own, targets[seen], own.residuals(left[seen]), school.seed, codes
             )
-            for held in range(fold.max() + 1)
-        )
-        return [*map(learner, lessons)]
+            for name in names:
+                models[name].append(school.learners[name](lesson))
+        return models
 
     splits = [dealt(parts, school.taught, school.folds, rng) for _ in range(school.repeats)]
-    tried = {name: fit(learner, splits[0]) for name, learner in school.learners.items()}
+    tried = fit(school.learners, splits[0])
     names = [
         name for name in tried if _helps(controls, _held_out(tried[name], features, splits[0][first]), left)
     ]
+    names = names[: int(design.sample.units // _UNITS_FOR_A_LEARNER)]
     columns, shared = [], []
     for fold in splits if names else ():
-        models = [tried[name] if fold is splits[0] else fit(school.learners[name], fold) for name in names]
+        models = [
+            some for name, some in (tried if fold is splits[0] else fit(names, fold)).items() if name in names
+        ]
         columns.append(np.hstack([_held_out(some, school.features, fold) for some in models]))
         if school.allows:
             each_fold = [
@@ -124,7 +128,11 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
             ]
             shared.append(_shared(controls, columns[-1][first], np.array(each_fold), left) * scale[1:])
     common = [at for at in sorted(set(codes)) if codes.count(at) > school.folds * max(len(columns), 1) / 2]
-    factors = tuple(school.features.codes[:, at] for at in common)
+    # The levels of what clusters or blocks share would be those groups' own, and could absorb the instrument.
+    levels = [school.features.codes[:, at] for at in common if school.allows]
+    factors = tuple(
+        one for one in levels if parts.max() + 1 == len(parts) or spread_over(parts, one).max() > 1
+    )
     if names or factors:
         added = Columns(factors, np.mean(columns, axis=0) if names else design.responses[:, :0])
         design = replace(design, controls=design.controls + added)

@@ -72,14 +72,14 @@ def gathered(study: CrossFit, values: Callable[[Rows], NDArray[Any]]) -> NDArray
     return np.concatenate([values(rows) for rows in study.batches()])
 
 
-def traits(study: CrossFit) -> Iterator[Trait]:
-    """Describe people by each covariate that is a number or has few levels."""
-    for name in study.description.covariates:
+def traits(study: CrossFit, names: Collection[str] = (), most: int = MOST_LEVELS_SHOWN) -> Iterator[Trait]:
+    """Describe people by each covariate, or each of those named, that is a number or has few levels."""
+    for name in names or study.description.covariates:
         if name in study.numeric and name not in study.description.fixed_effects:
             values = _numbers(study, name)
             if np.nanmax(values, initial=-np.inf) > np.nanmin(values, initial=np.inf):
                 yield Trait((name,), csr_array(np.nan_to_num(values)[:, None]), ~np.isnan(values))
-        elif 1 < len(variable := study.variables[name]) <= MOST_LEVELS_SHOWN:
+        elif 1 < len(variable := study.variables[name]) <= most:
             yield level_trait(variable, _levels(study, name))
 
 
@@ -137,7 +137,9 @@ def _controls(study: CrossFit, without: Collection[str]) -> Columns:
     for column in (_numbers(study, name) for name in sorted(set(study.numeric) - set(without))):
         unknown = np.isnan(column)
         values += (
-            [np.where(unknown, np.nanmean(column), column), 1.0 * unknown] if unknown.any() else [column]
+            [np.where(unknown, np.nansum(column) / max((~unknown).sum(), 1), column), 1.0 * unknown]
+            if unknown.any()
+            else [column]
         )
     return _columns(
         study, [_levels(study, name) + 1 for name in sorted(set(study.always_levels) - set(without))], values

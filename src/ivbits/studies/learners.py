@@ -1,13 +1,13 @@
 """Learners of what a linear model leaves. Each predicts all targets at once, since bias needs a shared shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from ivbits.complier.projection import Projection, orthonormal
-from ivbits.core.arrays import Floats, Mask
+from ivbits.core.arrays import Floats
 from ivbits.inference.learners.features import Features
 from ivbits.inference.learners.models import Estimator
 from ivbits.inference.learners.terms import Residual, Terms
@@ -26,7 +26,7 @@ _LEAVES_IN_ALL, _LEAST_IN_A_LEAF, _MOST_ROWS_FOR_A_TREE, _COLUMNS_TRIED = 96, 10
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """The rows in which a linear model was fitted, of which a learner may use those that are `seen`.
+    """The rows that a learner may see. Even their linear model is their own, or it would tell of the held-out rows.
 
     Attributes:
         targets: With axes (row, target).
@@ -38,18 +38,12 @@ class Lesson:
     controls: Projection
     targets: Floats
     left: Floats
-    seen: Mask
     seed: int
-    codes: list[int] = field(default_factory=list)
+    codes: list[int]
 
     @cached_property
     def weight(self) -> Floats:
-        weight = self.controls.sample.mass[self.seen]
-        return np.asarray(weight / weight.mean())
-
-    def within(self, values: Floats) -> Floats:
-        """Return the seen rows of some columns, net of the fixed effects."""
-        return self.controls.effects.residuals(values)[self.seen]
+        return np.asarray(self.controls.sample.mass / self.controls.sample.mass.mean())
 
     def slopes(self, basis: Floats, targets: Floats, penalty: float = _RIDGE) -> Floats:
         weighted = basis.T * self.weight
@@ -58,10 +52,10 @@ class Lesson:
         )
 
     def regress(self, basis: Predict, penalty: float = _RIDGE) -> tuple[Predict, Floats]:
-        """Fit `left` on a basis that is net of the controls too. Return the fit, and its residuals where seen."""
-        net, left = self.controls.residuals(basis(self.features))[self.seen], self.left[self.seen]
-        slopes = self.slopes(net, left, penalty)
-        return lambda some: basis(some) @ slopes, left - net @ slopes
+        """Fit `left` on a basis that is net of the controls too. Return the fit, and its residuals."""
+        net = self.controls.residuals(basis(self.features))
+        slopes = self.slopes(net, self.left, penalty)
+        return lambda some: basis(some) @ slopes, self.left - net @ slopes
 
 
 Learner = Callable[[Lesson], Predict | None]
@@ -69,22 +63,28 @@ Learner = Callable[[Lesson], Predict | None]
 
 def splines(lesson: Lesson) -> Predict | None:
     """Fit the curves, products and surfaces that any target's residuals call for."""
-    features, left, predict = lesson.features.take(lesson.seen), lesson.left[lesson.seen], None
+    features, left, predict = lesson.features, lesson.left, None
     terms = Terms(features, lesson.weight)
     for _ in range(_ROUNDS):
         if not sum(terms.grow(features, Residual(pull, pull**2)) for pull in left.T * lesson.weight):
             break
-        predict, left = lesson.regress(lambda some: terms.design(some)[:, len(features.columns) :])
+        predict, left = lesson.regress(partial(_beyond_lines, terms))
     lesson.codes.extend(at for at in terms.factors if features.factors[at].optional)
     return predict
+
+
+def _beyond_lines(terms: Terms, features: Features) -> Floats:
+    return terms.design(features)[:, len(features.columns) :]
 
 
 def index_curves(lesson: Lesson) -> Predict:
     """Fit a curve in each target's linear fit, as where a chance levels off."""
     values, angles = lesson.features.values, np.linspace(0, np.pi, 257)
-    slopes = lesson.slopes(lesson.within(values), lesson.within(lesson.targets))
-    knots = np.quantile(values[lesson.seen] @ slopes, angles / np.pi, axis=0)
-    orders = np.arange(1, round(lesson.seen.sum() ** 0.25) + 1)
+    slopes = lesson.slopes(
+        lesson.controls.effects.residuals(values), lesson.controls.effects.residuals(lesson.targets)
+    )
+    knots = np.quantile(values @ slopes, angles / np.pi, axis=0)
+    orders = np.arange(1, round(len(values) ** 0.25) + 1)
 
     def waves(some: Features) -> Floats:
         ranks = (np.interp(*one, angles) for one in zip((some.values @ slopes).T, knots.T, strict=True))
@@ -95,7 +95,7 @@ def index_curves(lesson: Lesson) -> Predict:
 
 def all_products(lesson: Lesson) -> Predict | None:
     """Fit all squares and products at once, since many that are each too weak to be admitted can add up."""
-    values, weight = lesson.features.values[lesson.seen], lesson.weight
+    values, weight = lesson.features.values, lesson.weight
     if values.shape[1] * (values.shape[1] + 1) / 2 * _ROWS_FOR_A_PRODUCT > len(values):
         return None
     whitening = np.linalg.pinv(orthonormal(values, weight / len(weight))[1], _LEAST_SPREAD)
@@ -104,7 +104,7 @@ def all_products(lesson: Lesson) -> Predict | None:
         return np.asarray((values @ whitening).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
 
     seen = axes(values)
-    forms = [(seen.T * pull) @ seen / (2 * len(weight)) for pull in weight * lesson.left[lesson.seen].T]
+    forms = [(seen.T * pull) @ seen / (2 * len(weight)) for pull in weight * lesson.left.T]
 
     def predict(some: Features) -> Floats:
         own = axes(some.values)
@@ -121,7 +121,7 @@ def rules(lesson: Lesson) -> Predict:
     from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor
 
-    places, targets = lesson.features.places[lesson.seen], lesson.within(lesson.targets)
+    places, targets = lesson.features.places, lesson.controls.effects.residuals(lesson.targets)
     rows, rng = min(len(places), _MOST_ROWS_FOR_A_TREE), np.random.RandomState(lesson.seed)
     leaves = round(rows ** (1 / 3)) + 1
     options = {"max_leaf_nodes": leaves, "min_samples_leaf": _LEAST_IN_A_LEAF, "max_features": _COLUMNS_TRIED}
@@ -144,14 +144,14 @@ def rules(lesson: Lesson) -> Predict:
 
 def users(estimator: Estimator, lesson: Lesson) -> Predict:
     """Fit a user's regressor to what is left of each target, or a classifier to each target that has two values."""
-    features, classifies = lesson.features.take(lesson.seen), hasattr(estimator.estimator, "predict_proba")
+    features, classifies = lesson.features, hasattr(estimator.estimator, "predict_proba")
     models = [
         estimator.fit(
             features, 1.0 * (one > one.min()) if classifies else one, lesson.weight, binary=classifies
         )
         if not classifies or len(np.unique(one)) == 2
         else None
-        for one in (lesson.targets if classifies else lesson.left)[lesson.seen].T
+        for one in (lesson.targets if classifies else lesson.left).T
     ]
     return lambda some: np.column_stack([model(some) if model else np.zeros(len(some)) for model in models])
 

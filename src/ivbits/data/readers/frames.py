@@ -26,7 +26,9 @@ def read_frame(data: Any, names: Sequence[str], headings: Sequence[str] = ()) ->
     positions = find_columns(names, headings or [str(heading) for heading in header])
     native = _select(data, implementation, header, sorted(set(positions.values())))
     orders: dict[str, tuple[str, ...]] = {}
+    truths: list[str] = []
     if implementation.is_pandas() or implementation.is_dask():
+        truths = [key for key, dtype in native.dtypes.items() if dtype.kind == "b"]
         native, orders = _plain_pandas(native)
     elif implementation.is_pyarrow():
         orders = {key: arrow_order(native[key]) for key in native.column_names}
@@ -40,7 +42,8 @@ def read_frame(data: Any, names: Sequence[str], headings: Sequence[str] = ()) ->
             )
         kind = _kind(dtype)
         order = tuple(map(str, dtype.categories)) if isinstance(dtype, nw.Enum) else orders.get(key, ())
-        fields[key] = Field(key, kind, order=order)
+        words = dtype in (nw.String, nw.Categorical, nw.Enum) and key not in truths
+        fields[key] = Field(key, kind, order=order, words=words)
         columns.append(_plain(nw.col(key), kind, dtype))
     return Source(frame.select(columns), {name: fields[key_of(at)] for name, at in positions.items()})
 

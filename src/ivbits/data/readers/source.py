@@ -80,6 +80,7 @@ class Field:
         ordered: False if that order only lists them, as a plain factor's does.
         order_lost: Whether the file says that its categories have an order, but does not store it.
         merged: Where a sheet first has a cell that spans rows, as " on line 7".
+        words: Whether a frame holds it as text or categories, though they may look like numbers.
         derived: Whether a formula made it, from columns that were checked.
     """
 
@@ -90,6 +91,7 @@ class Field:
     ordered: bool = True
     order_lost: bool = False
     merged: str = ""
+    words: bool = False
     derived: bool = False
 
     def as_stored(self, number: float) -> float:

@@ -66,11 +66,11 @@ class Roles:
             check_distinct(columns)
 
             def named(use: str, *among: str) -> list[Column]:
-                keys = set(map(name_key, names[use]))
+                wanted = {_as_named(name, request.names) for name in names[use]}
                 return [
                     one
                     for (role, name, _), one in zip(roles, columns, strict=True)
-                    if role in among and name_key(name) in keys
+                    if role in among and name in wanted
                 ]
 
             self._state_kinds(
@@ -79,6 +79,10 @@ class Roles:
             plain, fixed, groups, placebos = (
                 named(use, "covariates") for use in ("covariates", "fixed_effects", "subgroups", "placebos")
             )
+            # As in fixest, a frame's text and categories are levels, whatever they look like.
+            for one in columns if self.stated and source.name is None else ():
+                if one.field.words and one.stated != "amounts" and (one in plain or one.role == "instrument"):
+                    one.stated = "categories"
             fixed += [one for one in plain if one.stated == "categories"]
             lacking = ["covariates"] * drops + ["instrument"] * self.stated
             complete = [one for one in columns if one.role in lacking and one not in placebos]
@@ -120,3 +124,8 @@ class Roles:
                         ".",
                     )
                 column.stated = kind
+
+
+def _as_named(name: str, names: list[str]) -> str:
+    """Return the name as it was spelt for its role."""
+    return name if name in names else next((one for one in names if name_key(one) == name_key(name)), name)

@@ -1,6 +1,5 @@
 """A formula's terms, made from a source's columns and added to it as further ones."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,7 +31,7 @@ def add_terms(
     ]
     batches = arrow_batches(with_keys(source.frame, list(inputs.values())).select(wanted), _BATCH_ROWS)
     table = pa.concat_tables(map(pa.table, batches))
-    values = pd.DataFrame({name: _values(one, table) for name, one in decoders.items()})
+    values = pd.DataFrame({name: _values(one, table, source.name is None) for name, one in decoders.items()})
     table, names = table.select(source.frame.columns), {}
     for name, (term, used) in terms.items():
         columns = _columns(name, term, values[used].dropna()).reindex(values.index)
@@ -49,11 +48,14 @@ def add_terms(
     return names
 
 
-def _values(decoder: Decoder, table: Any) -> Any:
-    """Return a column's numbers, or its levels. Labels on 0 and 1 leave them numbers."""
+def _values(decoder: Decoder, table: Any, typed: bool) -> Any:
+    """Return a column's numbers, or its levels. Labels on 0 and 1, or on a few values, leave them numbers."""
     levels, variable = decoder.levels(table), decoder.variable
     numbers = decoder.numbers(table, levels)
-    if numbers is not None and (variable.codes is None or decoder.dated or set(variable.codes) == {0, 1}):
+    words = sum(isinstance(level, str) for level in variable.levels)
+    if typed and decoder.column.field.words:
+        return pd.Categorical(np.where(levels < 0, None, np.asarray(table[decoder.column.field.key])))
+    if numbers is not None and (words <= len(variable) / 2 or decoder.dated or variable.codes == (0, 1)):
         return numbers
     return pd.Categorical.from_codes(levels, list(map(str, variable.levels)))
 
@@ -63,6 +65,9 @@ def _columns(name: str, term: Any, values: Any) -> Any:
     context = {
         "i": _interaction,
         "factor": pd.Categorical,
+        "c": lambda *values: values,
+        "TRUE": True,
+        "FALSE": False,
         "sqrt": np.sqrt,
         "pmax": np.maximum,
         "pmin": np.minimum,
@@ -79,7 +84,7 @@ def _columns(name: str, term: Any, values: Any) -> Any:
     labels, matrix = made.model_spec.column_names, made.tocsr()
     matrix.eliminate_zeros()
     if len(labels) > 2 and (matrix.data == 1).all() and (np.diff(matrix.indptr) == 1).all():
-        levels = np.array(["".join(re.findall(r"\[.*?\]", label)) for label in labels], object)
+        levels = np.array([label[label.find("[") :] for label in labels], object)
         return pd.DataFrame({name: levels[matrix.indices]}, values.index)
     if len(labels) > _MOST_COLUMNS:
         raise InputError(
@@ -93,6 +98,8 @@ def _columns(name: str, term: Any, values: Any) -> Any:
 
 def _interaction(group: Any, by: Any = None, ref: Any = (), ref2: Any = ()) -> Any:
     """fixest's `i()`: a dummy for each level of a group but `ref`, or those dummies times a number or another's."""
+    if by is not None and not hasattr(by, "dtype"):
+        raise ValueError(f"name a reference level as in ref={by!r}.")
     group = _without(group, ref)
     if by is None or isinstance(by.dtype, pd.CategoricalDtype):
         pairs = group.astype("string") + (

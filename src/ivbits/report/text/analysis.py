@@ -184,7 +184,7 @@ def _complier(analysis: Analysis) -> Section:
             definition,
             complier.under_limit(effect),
             customary * (not alone),
-            complier.method(effect) * effect.nested,
+            complier.method(effect) * (effect.nested or effect.leniency),
         ],
         [complier.first_stage(effect), customary, complier.method(effect), complier.who(effect)],
     )

@@ -69,8 +69,10 @@ def average(found: ComplierEffect) -> str:
     table = found.table
     if not found.weighted:
         left_out = f"{percent(found.trimmed)} of people" if table.exact else f"{found.trimmed:,} of the rows"
-        return "It is their average effect (LATE, CACE)" + (
-            f" where the arms overlap. That leaves out {left_out}, whose covariates all but fix their arm."
+        dosed = found.units.per != "level" and len(found.units.treatment) != 2
+        how = ", weighted only by how far their treatment moves" * dosed
+        return f"It is their average effect (LATE, CACE){how}" + (
+            f", where the arms overlap. That leaves out {left_out}, whose covariates all but fix their arm."
             if found.trimmed
             else "."
         )
@@ -93,8 +95,13 @@ def method(found: ComplierEffect) -> str:
     said = []
     if found.judges is not None:
         said.append(
-            f"{found.table.instrument.name} is the mean treatment of the other rows of each {found.judges}, which the "
-            f"controls would bias, so the levels of {found.judges} are the instruments."
+            f"{found.table.instrument.name} is the mean treatment of other rows with the same {found.judges}, which "
+            "the controls would bias, so those groups are the instruments."
+        )
+    if found.leniency:
+        said.append(
+            f"{found.table.instrument.name} looks like a leave-out mean, which fixed effects bias. The set allows for "
+            "that, and the estimate does not. Give the judges as the instrument, or cluster by them."
         )
     if found.left_out is not None:
         said.append(f"Each first stage leaves out its own {found.left_out}, as in UJIVE.")
@@ -144,7 +151,12 @@ def first_stage(found: ComplierEffect) -> str:
         return f"First stage: {said}."
     weak, critical = "", found.critical_f or WEAK_F
     if not math.isfinite(hull(found.unconfounded_set)[1]):
-        weak = " The data do not show that it moves anyone, so the estimate means little."
+        cause = (
+            "The data do not show that"
+            if strength < critical
+            else "Few clusters, or a bias, leave open whether"
+        )
+        weak = f" {cause} it moves anyone, so the estimate means little."
     elif strength < critical:
         weak = " That is weak: the confidence set allows for it, and two-stage least squares does not."
     against = f", against a critical value of {critical:.1f}" * (found.critical_f is not None)
@@ -303,6 +315,8 @@ def placebos(found: Balance) -> str:
     """Give the verdict on the placebo outcomes."""
 
     def link(one: Association) -> str:
+        if math.isnan(one.p_value):
+            return f"{one.name} (not tested: the instrument does not vary where it is known)"
         size = f"correlation {one.correlation:.2g}" if one.difference is None else figure(one.difference)
         return f"{one.name} ({size}, {p_text(one.p_value)})"
 
