@@ -8,6 +8,13 @@ from benchmarks.calibration.cases import BOUNDARIES, DESIGNS, LEVELS, MODELS, ST
 from benchmarks.calibration.checks import cuts, links, many_levels, margins, powers
 from benchmarks.calibration.corners import corners
 from benchmarks.calibration.rates import public_rates, rates
+from benchmarks.calibration.textbook import (
+    few_events,
+    near_zero,
+    near_zero_public,
+    normal_limit,
+    textbook_widths,
+)
 
 
 def table_of(cases, quick):
@@ -34,6 +41,11 @@ PARTS = {
         for part in (
             public,
             many_levels,
+            textbook_widths,
+            few_events,
+            normal_limit,
+            near_zero,
+            near_zero_public,
             corners,
             as_run,
             studies_as_run,

@@ -55,7 +55,8 @@ def alternatives(quick):
 
     def within(radius, truth, table):
         sampling = sampling_of(truth, table)
-        return outside(truth, sampling, replace(sampling.evidence("interval"), radius=radius), "interval")
+        region = replace(sampling.evidence("interval"), radius=radius, pooled=None)
+        return outside(truth, sampling, region, "interval")
 
     def beyond(freedom, truth, table):
         return within(chdtri(freedom, ALPHA), truth, table)

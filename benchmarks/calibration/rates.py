@@ -7,7 +7,7 @@ needs at most one search and not a whole `bounds`. A search that runs out of wor
 import math
 import zlib
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import brentq
@@ -19,8 +19,9 @@ from ivbits.analyses.tables.model_class import model_class
 from ivbits.core.arrays import normalised
 from ivbits.core.estimand import Estimand
 from ivbits.inference.region import Sampling
-from ivbits.models.assumptions import Exchangeable, NoDefiers
-from ivbits.models.goal import Effort, Goal, Least
+from ivbits.models.assumptions import EntropyLimit, Exchangeable, NoDefiers
+from ivbits.models.goal import Bracket, Effort, Goal, Least
+from ivbits.models.pooled import beside_textbook
 from ivbits.models.solve import bracket
 from ivbits.optimize.work import Work
 
@@ -100,15 +101,32 @@ def sampling_of(truth, table, alpha=ALPHA, region="profile"):
 
 def misses(truth, sampling, purpose):
     """Say whether the test rejects, the interval misses the true value, or the band misses the true table."""
-    if purpose == "interval" and sampling.allowed.no_defiers:
-        # That interval has a tenth of alpha, and is cut down to the one that allows defiers.
-        wider = replace(sampling, allowed=replace(sampling.allowed, no_defiers=NoDefiers()))
-        own = sampling.evidence(purpose, sampling.alpha / 10)
-        return misses(truth, wider, purpose) or outside(truth, sampling, own, purpose)
-    return outside(truth, sampling, sampling.evidence(purpose), purpose)
+    if purpose != "interval":
+        return outside(truth, sampling, sampling.evidence(purpose), purpose)
+    # An interval is cut down to the one that allows defiers and knows only the marginal's entropy.
+    allowed = sampling.allowed
+    entropy = EntropyLimit(allowed.entropy.most_bits) if allowed.entropy.weights else allowed.entropy
+    first = replace(sampling, allowed=replace(allowed, no_defiers=NoDefiers(), entropy=entropy))
+    return any(
+        outside(truth, one, one.evidence(purpose, one.interval_alpha), purpose)
+        for one in (first, sampling)[: 1 + (first.allowed != allowed)]
+    )
+
+
+def effect_goals(truth):
+    """Return the goals whose models have an effect of at most the true one, and of at least it."""
+    population = ivbits.Table.from_probabilities(truth.joint)
+    top, bottom = Estimand.of(population, estimand=truth.estimand, **CONTRAST).fraction(0)
+    contrast, value = (top, truth.value) if bottom is None else (top.minus(truth.value, bottom), 0.0)
+    return [Goal(Least.DEVIANCE, contrast, value + 1e-9), Goal(Least.DEVIANCE, -contrast, 1e-9 - value)]
 
 
 def outside(truth, sampling, evidence, purpose):
+    if evidence.pooled is not None:
+        region = replace(evidence, pooled=None)
+        search = cache(lambda: Bracket(math.inf if outside(truth, sampling, region, purpose) else 0.0))
+        goals = effect_goals(truth)
+        return any(beside_textbook(one, evidence.pooled, sampling.allowed, search).lower > 1 for one in goals)
     deviance = true_deviance(truth, sampling, evidence)
     if (deviance <= evidence.radius and evidence.merged is None) or purpose == "band":
         return deviance > evidence.radius
@@ -120,13 +138,7 @@ def outside(truth, sampling, evidence, purpose):
             start = model.treatment[..., :treatments], model.outcome[..., :treatments, :outcomes]
             regions += [(evidence.merged.evidence, replace(model, treatment=start[0], outcome=start[1]))]
         return any(fitted_deviance(r.counts, model, effect, r.radius) > r.radius for r, model in regions)
-    goals = [Goal(Least.DEVIANCE)]
-    if purpose == "interval":
-        top, bottom = Estimand.of(
-            ivbits.Table.from_probabilities(truth.joint), estimand=truth.estimand, **CONTRAST
-        ).fraction(0)
-        contrast, value = (top, truth.value) if bottom is None else (top.minus(truth.value, bottom), 0.0)
-        goals = [Goal(Least.DEVIANCE, contrast, value + 1e-9), Goal(Least.DEVIANCE, -contrast, 1e-9 - value)]
+    goals = effect_goals(truth) if purpose == "interval" else [Goal(Least.DEVIANCE)]
     # With a gap this wide a search stops at its first point in the region, or at a proof that there is none.
     effort = Effort(gap=2, first_gap=2, stages=len(sampling.allowed.entropy.weights or "uu"))
     for goal in goals:
@@ -187,7 +199,9 @@ def rates(case, samples, *, extras=True):
         row["power"] = float(np.mean([misses(truth, sampling_of(truth, table), "test") for table in faulty]))
     if extras and case.widths:
         row["width"] = float(
-            np.median([width(truth, s, s.evidence("interval")) for s in drawn[: case.widths]])
+            np.median(
+                [width(truth, s, s.evidence("interval", s.interval_alpha)) for s in drawn[: case.widths]]
+            )
         )
     return row
 

@@ -81,7 +81,7 @@ def test_engine_and_em_agree_without_confounding():
         evidence = sampling.evidence("interval")
         deviance = fitted_deviance(evidence.counts, truth.model, truth.value)
         for factor, expected in ((0.9, True), (1.01, False)):
-            region = replace(evidence, radius=factor * deviance)
+            region = replace(evidence, radius=factor * deviance, pooled=None)
             assert outside(replace(truth, model=None), sampling, region, "interval") == expected
 
 

@@ -10,6 +10,7 @@ the region's radius:
   are independent given x, which is what the model says when there is no confounding, and one more for an effect.
   That case needs the largest radius, so one radius serves every limit. benchmarks/calibration checks this.
   An interval takes most of its region around a merged table, which has fewer such directions.
+  As the limits go to zero it gives way to the textbook interval, which has one.
 """
 
 import math
@@ -41,8 +42,9 @@ from ivbits.inference.independence import (
 )
 from ivbits.inference.law import Between, Law
 from ivbits.inference.merging import merged_for
-from ivbits.models.assumptions import Confounded, ModelClass
-from ivbits.models.evidence import Drawn, Evidence, Lost, Merged
+from ivbits.inference.textbook import explained, textbook_law
+from ivbits.models.assumptions import Confounded, InfluenceLimit, ModelClass
+from ivbits.models.evidence import Drawn, Evidence, Lost, Merged, Pooled
 
 Region = Literal["profile", "chi2", "finite"]
 Purpose = Literal["test", "interval", "band"]
@@ -51,7 +53,8 @@ SMALLEST_P = 1e-9
 _LARGEST_RADIUS = 1e12
 _SERIES_UP_TO = 20_000
 _LEAST_BAND_FREEDOM = 3  # The units of so few cells are too rough to be averaged.
-_WHOLE_SHARE = 0.1  # Of alpha, for the whole table's region beside the merged table's.
+_WHOLE_SHARE = 0.1  # Of alpha, for the whole table's region beside a merged or a pooled table's.
+_SECOND_SHARE = 0.05  # Of alpha, for the assumptions that need a larger region.
 _STEPS = {"test": 0.2, "interval": 0.6}  # At 0.6, a count of zero is covered as by an exact interval.
 
 
@@ -117,7 +120,15 @@ class Sampling:
         alpha = (alpha or self.alpha) / self.table.cuts_tried
         merged = self._merged((1 - _WHOLE_SHARE) * alpha) if purpose == "interval" else None
         radius = self._radius(purpose, alpha if merged is None else _WHOLE_SHARE * alpha)
-        return replace(self._within(radius), merged=merged)
+        pooled = self._pooled(alpha) if purpose == "interval" else None
+        return replace(self._within(radius), merged=merged, pooled=pooled)
+
+    @property
+    def interval_alpha(self) -> float:
+        """This class's part of alpha. One with a larger region is cut down to those without, so the parts add up."""
+        if self.region != "profile":
+            return self.alpha
+        return self.alpha * (_SECOND_SHARE if self._second else 1 - _SECOND_SHARE)
 
     def _within(self, radius: float) -> Evidence:
         given, second = as_given(self.table), self.table.outcome_sample
@@ -137,16 +148,28 @@ class Sampling:
 
     def _merged(self, alpha: float) -> Merged | None:
         """Return an interval's region around the merged table, if there is one."""
-        if self.estimand is None or not self._plain:
+        if self.estimand is None or not self._plain or self._second:
             return None
         if (found := merged_for(self.estimand, self.table)) is None:
             return None
         smaller = replace(self, table=found[0])
-        radius = smaller._radius("interval", alpha)
-        if self._dependence <= self._radius("test", self.alpha / self.table.cuts_tried):
-            # The test then falsifies no limit, so there must be an interval: at least the textbook one.
-            radius = max(radius, smaller._dependence + Law(1, 1, math.inf).quantile(alpha))
-        return Merged(smaller._within(radius), *found[1:])
+        return Merged(smaller._within(smaller._radius("interval", alpha)), *found[1:])
+
+    def _pooled(self, alpha: float) -> Pooled | None:
+        """Return the textbook interval's region, if there is one."""
+        table = self.table
+        if self.estimand is None or self.region != "profile":
+            return None
+        if self._counted is not table or table.outcome_sample is not None:
+            return None
+        if self.allowed.influence:  # With no confounding P(z) does not matter, whichever limit says so.
+            return replace(self, allowed=replace(self.allowed, influence=InfluenceLimit()))._pooled(alpha)
+        (counts, clusters), arms = self._design, len(table.instrument) > 1
+        law = textbook_law(counts.sum(axis=1), self.estimand, clusters)
+        radius = min(law.quantile((1 - _WHOLE_SHARE * arms) * alpha), _LARGEST_RADIUS)
+        room = self._radius("interval", _WHOLE_SHARE * alpha) - self._dependence if arms else radius
+        shares, removed = explained(counts, self.estimand)
+        return Pooled(counts.sum(axis=1), radius, shares, (room + removed) * law.mean)
 
     @property
     def _dependence(self) -> float:
@@ -201,9 +224,11 @@ class Sampling:
                 [np.array([[size], [size + mean_excess(margin).sum()], [1.0]])],
                 interval and self.uses_arm_shares,
             )
-        if self.allowed.no_defiers:
+        # All the second regions are one, so that however many of them meet, they miss together.
+        second = interval and self._second
+        if self.allowed.no_defiers or second:
             parts.append(departures(table, counts, "treatment", one_sided=True))
-        if self.allowed.response:
+        if self.allowed.response or second:
             parts.append(_orders(self.table, effect_counted=bool(interval and more)))
         law = Law.of(np.hstack(parts), clusters, more=int(more))
         # Counts move in whole steps, which matters most where they are small and the directions few.
@@ -227,6 +252,13 @@ class Sampling:
         """Whether the default method applies to the table as counted, with no order assumed that adds inequalities."""
         ordered = self.allowed.no_defiers or self.allowed.response
         return self.region == "profile" and not ordered and self._counted is self.table
+
+    @property
+    def _second(self) -> bool:
+        """Whether an interval needs a larger region than it would with limits alone."""
+        allowed, table = self.allowed, self.table
+        free = response_freedom(table) == 1 and table.outcome_sample is None
+        return bool(allowed.no_defiers or allowed.entropy.weights or (allowed.response and not free))
 
     @property
     def _pinned(self) -> bool:

@@ -59,6 +59,26 @@ class Drawn:
 
 
 @dataclass(frozen=True, eq=False)
+class Pooled:
+    """A sample with its arms pooled, which is all that the textbook interval needs.
+
+    Attributes:
+        counts: Effective numbers of rows, with axes (v, x, y).
+        radius: That interval's deviance.
+        shares, rooms: If so many people are confounded, what is left for that interval once the arms are fitted.
+    """
+
+    counts: Floats
+    radius: float
+    shares: Floats
+    rooms: Floats
+
+    def fitting(self, share: float) -> float:
+        """Return the part of `radius` that the arms leave, which is not positive if they leave none."""
+        return min(self.radius, float(np.interp(share, self.shares, self.rooms)))
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """A table, and the confidence region around it if it is a sample.
 
@@ -73,6 +93,7 @@ class Evidence:
         lost: Any people with no outcome. `joint` and `counts` hold them, with the outcomes of the rest.
         drawn: For a sample drawn on the outcome, its own region. `joint` has the middle rate. At that rate, the
             region of `counts` holds this one.
+        pooled: For one effect's interval, the textbook's, which takes over as the limits go to zero.
     """
 
     joint: Floats
@@ -84,6 +105,7 @@ class Evidence:
     merged: "Merged | None" = None
     lost: Lost | None = None
     drawn: Drawn | None = None
+    pooled: Pooled | None = None
 
     @property
     def stratum_shares(self) -> Floats:

@@ -7,6 +7,7 @@ bound where the search over entropy runs out.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ivbits.core.information import conditional_information
 from ivbits.models.assumptions import Confounded, Exchangeable, ModelClass, NoDefiers
@@ -18,6 +19,7 @@ from ivbits.models.influence.designs import pieces
 from ivbits.models.influence.witnesses import unconfounded
 from ivbits.models.mixture import Mixture
 from ivbits.models.orders import possible_orders
+from ivbits.models.pooled import beside_textbook
 from ivbits.optimize.work import Work
 
 _ROWS_A_CELL = (
@@ -43,6 +45,9 @@ def bracket(
 ) -> Bracket:
     """Bracket the goal's minimum over the class. `seeds` are models worth starting from."""
     seeds = list(seeds)
+    if evidence.pooled is not None and goal.contrast is not None:
+        search = partial(bracket, goal, replace(evidence, pooled=None), allowed, work, effort)
+        return beside_textbook(goal, evidence.pooled, allowed, search)
     if evidence.merged is not None:
         return _in_both_regions(goal, evidence, evidence.merged, allowed, work, effort)
     if _needs_nothing(goal, evidence, allowed):

@@ -107,7 +107,7 @@ def with_curves(problem: Problem, found: Sensitivity, curves: Curves) -> Sensiti
 
 
 def _along_influence(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
-    assumed, scope = problem.allowed.influence, problem.scope("interval", found.estimand)
+    assumed, scope = problem.allowed.influence, problem.scope("interval", found.estimand, influence=True)
     least = found.least_influence.lower if found.least_influence else 0.0
     marks = [
         least,

@@ -18,6 +18,7 @@ from ivbits.models.goal import Bracket, Effort, Goal, Least, reconciled
 from ivbits.models.mixture import Mixture
 from ivbits.models.odds import least_odds_ratio, odds_ratio
 from ivbits.models.paper.theorem import information_bounds
+from ivbits.models.pooled import bias_share
 from ivbits.models.solve import bracket, fits
 from ivbits.optimize.work import Work
 
@@ -171,10 +172,11 @@ def _extreme_odds(
         goal = Goal(Least.CONTRAST, contrast, watched=(below, above))
         return bracket(goal, evidence, allowed, work().part(share), finer, seeds)
 
+    gap = effort.gap if allowed.entropy or allowed.influence else _EXACT_GAP
+    if evidence.pooled is not None:  # The log odds ratio's standard error is at least 4/√n.
+        gap = min(gap, 0.1 / math.sqrt(evidence.pooled.counts.sum()) + bias_share(allowed))
     found, searches = least_odds_ratio(
-        floor,
-        effort.gap if allowed.entropy or allowed.influence else _EXACT_GAP,
-        _MOST_SIDES if effort.witnesses and effort.gap < _ROUGH_GAP else _FEWEST_SIDES,
+        floor, gap, _MOST_SIDES if effort.witnesses and effort.gap < _ROUGH_GAP else _FEWEST_SIDES
     )
     if side and found.lower < math.inf:
         found = replace(found, lower=-1 / found.lower if found.lower > 0 else -math.inf)

@@ -23,16 +23,13 @@ from ivbits.core.estimand import Estimand
 from ivbits.core.ranges import overlap, shared
 from ivbits.core.table import Table
 from ivbits.errors import InputError
-from ivbits.inference.region import Purpose, Region, Sampling, as_given, response_freedom
-from ivbits.models.assumptions import EntropyLimit, Exchangeable, InfluenceLimit, Leak, ModelClass
+from ivbits.inference.region import Purpose, Region, Sampling, as_given
+from ivbits.models.assumptions import EntropyLimit, InfluenceLimit, Leak, ModelClass
 from ivbits.models.evidence import Evidence
 from ivbits.models.goal import Bracket, Goal
 from ivbits.models.mixture import Mixture
 from ivbits.models.solve import bracket
 from ivbits.optimize.work import Work
-
-# An assumption that needs a larger region is joined to the interval without it, which has spent all of alpha.
-_ALPHA_FOR_SECOND_REGION = 0.1
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -121,26 +118,23 @@ class Problem:
         other.assumptions, other.allowed = assumptions, model_class(assumptions, self.table)
         return other
 
-    def scope(self, purpose: Purpose, estimand: Estimand | None = None) -> Scope:
-        """Return the scope that allows for sampling error, which for a known distribution is the table itself."""
+    def scope(self, purpose: Purpose, estimand: Estimand | None = None, influence: bool = False) -> Scope:
+        """Return the scope that allows for sampling error, which for a known distribution is the table itself.
+
+        `influence` says that it must serve a limit on influence, even if the user set none.
+        """
         on_treated = estimand is not None and estimand.on_treated
         own = estimand if purpose == "interval" else None
-        return AS_GIVEN if self.table.exact else Scope(purpose, on_treated or bool(self.allowed.leak), own)
+        # A region that covers the whole table grows with P(z), and the classes that are joined must share one.
+        whole = purpose == "band" or (purpose == "interval" and self.region != "profile")
+        shares = on_treated or self.allowed.leak or (whole and (influence or self.allowed.influence))
+        return AS_GIVEN if self.table.exact else Scope(purpose, bool(shares), own)
 
     def sampling(self, scope: Scope, allowed: ModelClass) -> Sampling:
         """Return the level and the method of a region."""
         return replace(
             self._sampling, allowed=allowed, uses_arm_shares=scope.arm_shares, estimand=scope.estimand
         )
-
-    def interval_alpha(self, allowed: ModelClass) -> float:
-        """Return the error rate of the region for an interval."""
-        more_cells = allowed.influence and self.region != "profile" and allowed.assignment == Exchangeable()
-        more_freedom = allowed.no_defiers or (
-            self.region == "profile"
-            and (allowed.entropy.weights or (allowed.response and response_freedom(self.table) > 1))
-        )
-        return self.alpha * (_ALPHA_FOR_SECOND_REGION if more_freedom or more_cells else 1.0)
 
     def evidence(self, scope: Scope, allowed: ModelClass) -> Evidence:
         """Return the tables in a scope."""
@@ -209,5 +203,6 @@ def theorem(problem: Problem, estimand: Estimand, allowed: ModelClass) -> Pair |
 def _evidence(problem: Problem, scope: Scope, allowed: ModelClass) -> Evidence:
     if scope.purpose is None:
         return problem.given
-    alpha = problem.interval_alpha(allowed) if scope.purpose == "interval" else problem.alpha
-    return problem.sampling(scope, allowed).evidence(scope.purpose, alpha) or problem.given
+    sampling = problem.sampling(scope, allowed)
+    alpha = sampling.interval_alpha if scope.purpose == "interval" else problem.alpha
+    return sampling.evidence(scope.purpose, alpha) or problem.given

@@ -111,7 +111,7 @@ def _in_stratum(
         within = _within(
             allowed, _lower_limit(counts[place].sum(), counts.sum(), _ALPHA_FOR_SHARE * problem.alpha), apart
         )
-        alpha = (1 - _ALPHA_FOR_SHARE) * problem.interval_alpha(allowed)
+        alpha = (1 - _ALPHA_FOR_SHARE) * problem.sampling(scope, allowed).interval_alpha
         evidence = Sampling(part, within, alpha, problem.region, scope.arm_shares, estimand).evidence(
             "interval"
         )

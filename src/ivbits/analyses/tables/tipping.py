@@ -56,11 +56,14 @@ def tipping_points(
         return sampled, breakdown(problem, estimand, threshold, axis, AS_GIVEN, needed, known_as_given)
 
     influence = least_result(problem, LeastInfluence) if linked else None
+    own = problem.scope("interval", estimand, influence=True)
     by_influence = (
-        along(Least.INFLUENCE, scope, influence.lower, influence.confidence_limit) if influence else _NEITHER
+        along(Least.INFLUENCE, own, influence.lower, influence.confidence_limit) if influence else _NEITHER
     )
     entropy = least_result(problem, CommonEntropy)
-    by_entropy = along(Least.ENTROPY, scope, entropy.lower, entropy.confidence_limit, by_influence)
+    # To borrow from another region would add its errors.
+    known = by_influence if own == scope else (None, by_influence[1])
+    by_entropy = along(Least.ENTROPY, scope, entropy.lower, entropy.confidence_limit, known)
     leak, leak_limit, by_leak, alone = None, None, _NEITHER, None
     if linked and len(problem.table.instrument) > 1:
         leak, leak_limit = _least_leak(problem)
