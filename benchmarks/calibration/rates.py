@@ -93,9 +93,14 @@ def shortfall(pull, tilt, effect):
     return (weight * (response[:, :, 1, 1] - response[:, :, 0, 1])).sum() - effect * (1 - 1e-6)
 
 
+def asked_of(truth):
+    """Return the keywords that name a truth's estimand."""
+    return {**CONTRAST, "estimand": truth.estimand} | ({"event": None} if "mean" in truth.estimand else {})
+
+
 def sampling_of(truth, table, alpha=ALPHA, region="profile"):
     limits = model_class(ivbits.Assumptions(**truth.assumed), table)
-    asked = Estimand.of(table, estimand=truth.estimand, **CONTRAST)
+    asked = Estimand.of(table, **asked_of(truth))
     return Sampling(table, limits, alpha, region, asked.on_treated, asked)
 
 
@@ -115,9 +120,11 @@ def misses(truth, sampling, purpose):
 
 def effect_goals(truth):
     """Return the goals whose models have an effect of at most the true one, and of at least it."""
-    population = ivbits.Table.from_probabilities(truth.joint)
-    top, bottom = Estimand.of(population, estimand=truth.estimand, **CONTRAST).fraction(0)
-    contrast, value = (top, truth.value) if bottom is None else (top.minus(truth.value, bottom), 0.0)
+    asked = Estimand.of(ivbits.Table.from_probabilities(truth.joint), **asked_of(truth))
+    top, bottom = asked.fraction(0)
+    contrast, value = (
+        (top, truth.value / asked.scale) if bottom is None else (top.minus(truth.value, bottom), 0.0)
+    )
     return [Goal(Least.DEVIANCE, contrast, value + 1e-9), Goal(Least.DEVIANCE, -contrast, 1e-9 - value)]
 
 
@@ -141,6 +148,8 @@ def outside(truth, sampling, evidence, purpose):
     goals = effect_goals(truth) if purpose == "interval" else [Goal(Least.DEVIANCE)]
     # With a gap this wide a search stops at its first point in the region, or at a proof that there is none.
     effort = Effort(gap=2, first_gap=2, stages=len(sampling.allowed.entropy.weights or "uu"))
+    if sampling.allowed.influence:  # That search would stop short of its proof.
+        effort = Effort(gap=1e-3)
     for goal in goals:
         work = Work(4000)
         if bracket(goal, evidence, sampling.allowed, work, effort).lower > 1 or work.spent:

@@ -12,8 +12,9 @@ from scipy.special import chdtri, expit, logit, xlogy
 import ivbits
 from benchmarks.calibration.cases import ACROSS, BY_ARM, INFORMATIVE
 from benchmarks.calibration.designs import independent, lognormal, survey
-from benchmarks.calibration.rates import ALPHA, CONTRAST, error, misses, sampling_of
+from benchmarks.calibration.rates import ALPHA, asked_of, error, misses, sampling_of
 from benchmarks.calibration.truths import Truth, binary, known, plain, stratified, unconfounded
+from ivbits.core.arrays import normalised
 from ivbits.inference.textbook import textbook_law
 
 FIRST_ALPHA = 0.95 * ALPHA  # What the second region leaves.
@@ -170,6 +171,15 @@ def cases():
         alone = Truth(truth.joint.sum(axis=1, keepdims=True), truth.value, truth.assumed)
         yield f"zero, no instrument, {count} strata, {n}", alone, n, independent
     yield "zero, 20 strata, rare outcome", stratified(20, rare=0.04)(), 1500, independent
+    yield "zero, 30 uneven strata", stratified(30, skew=1.2)(), 3000, independent
+    yield "zero, no effect, helps", plain(risks=(0.3, 0.3), response="helps")(), 1000, independent
+    yield "zero, no link, no defiers", plain(uptake=(0.5, 0.5), no_defiers=True)(), 1000, independent
+    # A count with a long tail.
+    response = normalised(np.array([[0.4], [0.6]]) ** np.arange(10), 1)
+    joint = np.array([[0.4, 0.1], [0.3, 0.2]])[None, :, :, None] * response
+    for n in (60, 600):
+        truth = Truth(joint, np.diff(response @ np.arange(10))[0], {"confounding": 0}, "mean_difference")
+        yield f"zero, a skewed mean, {n}", truth, n, independent
     yield "zero, 4 levels", unconfounded(4), 300, independent
     for name, n, options in (
         ("log-normal weights", 300, {"spread": lognormal}),
@@ -180,13 +190,17 @@ def cases():
     ):
         yield f"zero, {name}", plain()(), n, partial(survey, **options)
     states = {"takers": TAKERS, "defiers": DEFIERS, "never-takers": NEVER, "even": None}
-    for (name, shape), bias, (kind, state) in product(POPULATIONS.items(), (0.2, 0.7, 2), states.items()):
-        if state is not None or min(shape[1]) > 0:
-            limit = "confounding" if state else "influence"
-            truth = confounded(
-                *shape, bias, state, limit, "risk_ratio" if "10" in name else "risk_difference"
+    for (name, shape), bias, (kind, state), limit in product(
+        POPULATIONS.items(), (0.2, 0.7, 2), states.items(), ("confounding", "influence")
+    ):
+        if state is not None or (limit == "influence" and min(shape[1]) > 0):
+            estimand = "risk_ratio" if "10" in name else "risk_difference"
+            yield (
+                f"{limit}, {name}, {kind}, {bias}",
+                confounded(*shape, bias, state, limit, estimand),
+                shape[0],
+                independent,
             )
-            yield f"{limit}, {name}, {kind}, {bias}", truth, shape[0], independent
     # A handful of people make the arms differ, and bring next to no bias.
     for people, arms in product((4, 12, 40), (2, 12)):
         uptake = [(0, *[0.6] * (arms - 1)), (1, *[0.6] * (arms - 1))]
@@ -200,11 +214,11 @@ def cases():
         yield f"confounding, 12 arms, rare treatment, {people} people", truth, 40_000, independent
 
 
-def near_zero(quick, seed=0):
+def near_zero(quick):
     """The level by the shortcut."""
-    samples, rows = 5 if quick else 1000, []
+    samples, rows = 2 if quick else 1000, []
     for name, truth, n, draw in cases():
-        random = np.random.default_rng([zlib.crc32(name.encode()), seed])
+        random = np.random.default_rng([zlib.crc32(name.encode()), 0])
         drawn = (sampling_of(truth, draw(truth.joint, n, random)) for _ in range(samples))
         rate = np.mean([misses(truth, sampling, "interval") for sampling in drawn])
         rows.append({"case": name, "samples": samples, "interval": rate, "error": error(ALPHA, samples)})
@@ -221,7 +235,7 @@ def near_zero_public(quick):
         random, seen = np.random.default_rng(zlib.crc32(f"public {name}".encode())), []
         for _ in range(samples):
             table = draw(truth.joint, n, random)
-            found = ivbits.bounds(table, estimand=truth.estimand, **truth.assumed, **CONTRAST)
+            found = ivbits.bounds(table, **asked_of(truth), **truth.assumed)
             ends = found.interval or (math.inf, math.inf)
             width = found.interval and np.ptp(np.log(ends) if "ratio" in truth.estimand else ends)
             narrow = (width or 0.0) < 0.95 * wald_width(table.mass.sum(axis=0), truth.estimand)

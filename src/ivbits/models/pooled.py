@@ -18,6 +18,7 @@ _SHARE_PER_BIT = math.log(2) * (1 + math.sqrt(3)) / 2
 _MOST_SHARE = 0.5  # Past this, the bias can be anything.
 _CAUTION = 1.5  # A bound on the bias that could be attained would add its misses to those of the region.
 _TRACE = 1e-9  # Rows in an empty cell, which can then fill as any other does.
+_ROUNDING = 1e-13
 _BISECTIONS, _NEWTON_STEPS = 22, 60
 
 
@@ -39,7 +40,7 @@ def beside_textbook(
             return Bracket(math.inf)
         risks = _least_risks(pooled, contrast.scores.tobytes(), contrast.among, radius) + share * bias
         lower, *watched = (float((part.scores * risks).sum()) for part in (contrast, *goal.watched))
-        return Bracket(lower, watched=tuple(watched))
+        return Bracket(lower - _ROUNDING, watched=tuple(watched))
 
     fitting = floor(pooled.fitting(share))
     if least and share == 0:

@@ -111,7 +111,7 @@ def _exposure(evidence: Evidence) -> Floats:
 
 
 def _knots(counts: Floats, most: Floats, radius: float) -> tuple[Floats, Floats]:
-    """Return the corners of a broken line under d(μ) = 2·(n·log(n/μ) - n + μ), from μ = 0 to the region's edge."""
+    """Return the corners of a broken line under d(μ) = 2·(n·log(n/μ) - n + μ), between the region's edges."""
     spacing = 0.12 if counts.size <= 64 else 0.25 if counts.size <= 400 else 0.4
     furthest = math.asinh(math.sqrt(radius))
     # Tangents are spaced in the root of the deviance: evenly near zero, and in proportion further out.
@@ -126,7 +126,9 @@ def _knots(counts: Floats, most: Floats, radius: float) -> tuple[Floats, Floats]
 
     step = np.diff(touch, axis=-1)
     crossing = np.divide(step, -np.expm1(-step), out=np.ones(step.shape), where=step > 0)
-    ratios = np.concatenate([0 * last, np.exp(touch[..., :-1]) * crossing, np.exp(last)], axis=-1)
+    # A knot at zero would cost little deviance and drift far, which would pass for influence.
+    first = np.minimum(np.maximum(1 - np.sqrt(radius / (2 * n)) * (1 + 1e-9), 0) ** 2, np.exp(touch[..., :1]))
+    ratios = np.concatenate([first, np.exp(touch[..., :-1]) * crossing, np.exp(last)], axis=-1)
     tangent = np.concatenate([touch[..., :1], touch], axis=-1)
     deviances = np.maximum(-2 * n * (ratios * np.expm1(-tangent) + tangent), 0)
     # An empty cell's deviance is a line already.
