@@ -225,12 +225,19 @@ def near_zero(quick):
     return rows
 
 
-HARDEST = ()
+HARDEST = (
+    "zero, common, effect_on_treated",
+    "zero, no instrument, 10 events, risk_ratio",
+    "zero, no effect, helps",
+    "confounding, 2 arms, 2 cross over",
+    "confounding, one-sided, never-takers, 0.2",
+    "influence, common, never-takers, 0.2",
+)
 
 
 def near_zero_public(quick):
     """The level through `bounds`, and how often an interval is missing or narrow though nothing was falsified."""
-    samples, rows = 2 if quick else 400, []
+    samples, rows = 2 if quick else 300, []
     for name, truth, n, draw in (case for case in cases() if case[0] in HARDEST):
         random, seen = np.random.default_rng(zlib.crc32(f"public {name}".encode())), []
         for _ in range(samples):
