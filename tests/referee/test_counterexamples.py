@@ -37,7 +37,8 @@ COMMON_EVENT = instrument([1.0], [[[0.8, 0.2], [0.2, 0.8]]], [[[0.2, 0.8], [0.05
 def test_a_ratio_of_risks_that_sum_to_more_than_one_is_covered(confounding, treated, ratio):
     sample = Table.from_counts(np.round(COMMON_EVENT.table.joint * 20_000))
     found = ivbits.bounds(sample, confounding, estimand="risk_ratio", treated=treated, budget=0.1)
-    assert found.interval[0] < ratio - 0.01 < ratio + 0.01 < found.interval[1]
+    margin = np.exp(1.96 * np.sqrt(0.2 / 8000 + 0.05 / 9500))  # Katz's.
+    assert found.interval[0] < ratio / margin < ratio * margin < found.interval[1]
 
 
 def test_the_effect_on_the_treated_needs_the_sizes_of_the_arms():
