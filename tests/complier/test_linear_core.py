@@ -70,7 +70,7 @@ def assert_like_pyfixest(found, rows, formula, weight=None, cluster=()):
         ("y ~ i(kind, v, ref='r') + i(q) | state | x ~ z + other", None, ("a",)),
         ("y ~ 1 | b | x ~ i(q, ref=0) + z:v", None, ()),
         ("y ~ v | b | x ~ C(q):C(kind)", "w", ()),
-        ("y ~ v * code | x ~ z", None, ()),
+        ("y ~ v * code + i(code, other, ref=1) | x ~ z", None, ()),
         ("y ~ v | x ~ code", None, ()),
     ],
 )
@@ -198,6 +198,7 @@ def test_nothing_in_the_data_is_evaluated(rows, tmp_path):
         ("y ~ log(vv) | x ~ z", "no column 'vv'"),
         ("y - v ~ 1 | x ~ z", "operator in 'y - v'"),
         ("y ~ w^(1/2) | x ~ z", "Put arithmetic in I"),
+        ("y ~ I(code == 1) | x ~ z", "never varies"),
         ("y ~ (v | x ~ z", "cannot be read"),
     ],
 )

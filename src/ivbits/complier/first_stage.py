@@ -45,7 +45,7 @@ class FirstStage:
         self.rank = self.full.rank - controls.rank
         clusters = self.sample.clusters if self.rank > 1 else ()
         each = [stranded(way, instruments) for way in clusters]
-        apart = [at for at, rows in enumerate(each) if self.sample.mean(1.0 * rows) <= _MOST_STRANDED]
+        apart = [at for at, rows in enumerate(each) if self.sample.mean(rows.astype(float)) <= _MOST_STRANDED]
         self.nested = len(apart) < len(each)
         self.units = (
             replace(self.sample, clusters=tuple(clusters[at] for at in apart)) if self.nested else self.sample

@@ -54,7 +54,7 @@ def _values(decoder: Decoder, table: Any, typed: bool) -> Any:
     numbers = decoder.numbers(table, levels)
     words = sum(isinstance(level, str) for level in variable.levels)
     if typed and decoder.column.field.words:
-        return pd.Categorical(np.where(levels < 0, None, np.asarray(table[decoder.column.field.key])))
+        return pd.Categorical(table[decoder.column.field.key].to_pandas().where(levels >= 0))
     if numbers is not None and (words <= len(variable) / 2 or decoder.dated or variable.codes == (0, 1)):
         return numbers
     return pd.Categorical.from_codes(levels, list(map(str, variable.levels)))
@@ -93,7 +93,12 @@ def _columns(name: str, term: Any, values: Any) -> Any:
         )
     columns = pd.DataFrame(matrix.toarray(), values.index, labels if len(labels) > 1 else [name], float)
     columns = columns.where(np.isfinite(columns))
-    return columns.loc[:, (columns.nunique() > 1) | (len(labels) == 1)]
+    if columns.nunique().max() < 2:
+        raise InputError(
+            Parameter("formula"),
+            f" has the term {name!r}, which never varies. A frame's categories are text.",
+        )
+    return columns.loc[:, columns.nunique() > 1]
 
 
 def _interaction(group: Any, by: Any = None, ref: Any = (), ref2: Any = ()) -> Any:
@@ -115,6 +120,11 @@ def _without(group: Any, reference: Any) -> Any:
         pd.Series(
             reference if isinstance(reference, Sequence) and not isinstance(reference, str) else [reference]
         ),
+    )
+    levels = (
+        levels.astype(str)
+        if isinstance(group.dtype, pd.CategoricalDtype) and group.cat.categories.dtype.kind != "f"
+        else levels
     )
     if not levels.isin(group).all():
         raise ValueError(f"it has no level {reference!r}.")
