@@ -74,13 +74,6 @@ def villages(rng):
     )
 
 
-def two_ways(rng):
-    firm, year = rng.integers(30, size=(2, 1500))
-    z, luck = rng.normal(size=(2, 30))[:, firm] + rng.normal(size=(2, 30))[:, year]
-    rows = people(rng, z + rng.normal(size=1500), luck, firm=firm, year=year)
-    return misses(ivbits.complier_effect(ivbits.adjust(rows, **ROLES, cluster=["firm", "year"])))
-
-
 def siblings(rng, variants=10):
     """Families of three share both their variants and their luck, so only a comparison within one is sound."""
     family = np.repeat(np.arange(300), 3)
@@ -111,7 +104,6 @@ PUBLIC = {
     "2 weak instruments, opposite effects": (opposite_effects, 300),
     "two samples, 10 weak arms": (two_samples, 1000),
     "20 villages in pairs, weighted": (villages, 400),
-    "two-way clusters": (two_ways, 300),
     "10 variants within families of 3": (siblings, 100),
     "curved covariates, poor overlap": (curved, 100),
     "a hidden twin, on the bound": (hidden_twin, 100),

@@ -16,6 +16,12 @@ def contrast(
 ) -> tuple[int, int]:
     """Return the positions of the treated level and the control, which is arbitrary unless it `compares`."""
     treatment = table.treatment
+    if not len(treatment):
+        raise InputError(
+            f"This compares two levels of the treatment, but {treatment.name!r} is continuous. Cut it with ",
+            Parameter("bins"),
+            ", or ask for the complier effect.",
+        )
     treated_at, control_at = (None if one is None else treatment.position(one) for one in (treated, control))
     paired = len(treatment) == 2 or treatment.cuts is not None or treatment.posed
     known = treatment.baseline if control_at is None else control_at
@@ -57,6 +63,16 @@ def events(
         raise InputError(
             Parameter("event"),
             f" must name some of the levels of {outcome.name!r}, but not all: {outcome.listing()}.",
+        )
+    unclear = outcome.numbers not in (None, (0, 1)) and outcome.codes is None and not outcome.ordered
+    if table.outcome_rate is not None and unclear and chosen != (outcome.rated_level(),):
+        raise InputError(
+            Parameter("outcome_rate"),
+            f" was taken as the share with {outcome.phrase(outcome.rated_level())}, which is not the ",
+            Parameter("event"),
+            ". Say which are the cases by listing them last, as in ",
+            Parameter("levels", {outcome.name: [outcome.levels[1 - chosen[0]], outcome.levels[chosen[0]]]}),
+            ".",
         )
     return chosen
 

@@ -43,6 +43,10 @@ def read_columns(
         kind, shown = layout.readstat_variable_types[heading], layout.original_variable_types[heading] or ""
         if kind == "string":
             continue
+        # A label on a missing code, such as Stata's .a, labels no value.
+        labels[heading] = {
+            code: label for code, label in labels.get(heading, {}).items() if not isinstance(code, str)
+        }
         numbers = data[heading].dropna().drop_duplicates().astype(float)
         dates = moments(numbers, shown)
         if dates is not None:

@@ -29,6 +29,7 @@ from ivbits.data.rows.columns import (
     is_unbinned,
     optional_decoder,
 )
+from ivbits.data.rows.covariates import refuse_copies, refuse_misread, refuse_wild
 from ivbits.data.rows.people import AXES, People
 from ivbits.data.rows.store import Rows, Store
 from ivbits.data.rows.stream import arrow_batches
@@ -94,6 +95,8 @@ def read_people(
         )
         for column in optional
     }
+    for column in (one for one in optional if one not in (*uses.fixed_effects, *uses.subgroups)):
+        refuse_misread(source, further[column])
     blank = drop_blanks(source, [further[column] for column in optional if column in uses.complete], counts)
     tally = count_checked(source, needed, numeric)
     people = _people(tally)
@@ -134,11 +137,15 @@ def read_people(
     )
     named = [one for column, one in decoders.items() if column.role in (*AXES.values(), "covariates")]
     covariates = [one for one in named if one.column.name in described.covariates]
+    numbers = tuple(one.column.name for one in covariates if _is_numeric(one, uses))
+    refuse_wild(store, numbers)
+    responses = {role: getattr(described, role).name for role in ("treatment", "outcome")}
+    refuse_copies(store.sample, described.covariates, responses)
     return People(
         store,
         described,
         {one.column.name: one.variable for one in named},
-        tuple(one.column.name for one in covariates if _is_numeric(one, uses)),
+        numbers,
         {
             one.column.name: len(one.variable)
             for one in covariates
