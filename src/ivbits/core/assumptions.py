@@ -83,13 +83,16 @@ class Assumptions:
         no_defiers: The instrument moves everyone the same way: along its levels if their order was declared, and
             otherwise along some order.
         influence: What U can tell about the data, in bits: a total, or an `Influence` with its parts.
-        like: For a study, a covariate or a list of them. U has no more influence than they do, in any part.
-        times: A multiple of that influence. By default 1.
+        like: For a study, a covariate or a list of them. U has no more influence, in any part, than a twin of
+            theirs: a hidden factor that acts as they do, and is independent of them given the other covariates.
+        times: How many such twins U may amount to. By default 1.
         response: "helps" says that the treatment never lowers anyone's outcome, and "harms" that it never raises it,
             each along the order of its levels.
         attrition: True keeps in the people with no outcome, who could have had any. A number is the most by which
             their risk differs from that of the rest in their stratum, arm and treatment. True is stored as 1.
         benchmark: In a result, the influence that was measured for `like`.
+        twin: The limits that follow from it, with None for a part that has none. None in a result of version 0.1.0,
+            whose limits were `times` the benchmark, and too small for a twin.
         variances: In a result for a study's mean, pairs of a treatment and the most variance in the outcome under it
             that U explains. They take the place of the outcome's part of the influence.
     """
@@ -108,6 +111,7 @@ class Assumptions:
     attrition: bool | float | None = None
     benchmark: Influence | None = field(default=None, init=False)
     variances: tuple[tuple[Level, float], ...] | None = field(default=None, init=False)
+    twin: Influence | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for name in ("exchangeable", "no_defiers"):
@@ -165,13 +169,10 @@ class Assumptions:
                 " cannot be combined: the arms of a confounded instrument hold different people.",
             )
 
-    def measured(
-        self, benchmark: Influence | None, variances: tuple[tuple[Level, float], ...] | None = None
-    ) -> "Assumptions":
-        """Return the assumptions with the influence that `like` was found to have, and what they mean for a mean."""
+    def measured(self, **found: object) -> "Assumptions":
+        """Return the assumptions with the `benchmark`, `twin` and `variances` that a study gave them."""
         known = replace(self)
-        object.__setattr__(known, "benchmark", benchmark)
-        object.__setattr__(known, "variances", variances)
+        vars(known).update(found)
         return known
 
     def without_limits(self) -> "Assumptions":

@@ -22,11 +22,14 @@ class Benchmark(Influence):
         covariates: Those that were named, and then any transforms of them.
         errors: The standard errors of the instrument's, the treatment's and the outcome's parts.
         in_noise: The parts that cannot be told from zero, which are taken at their upper 95% limits.
+        unexplained: For each of the `covariates`, the share of its variance that the study's others leave. None
+            for a fixed effect.
     """
 
     covariates: tuple[str, ...] = ()
     errors: tuple[float, ...] = ()
     in_noise: tuple[str, ...] = ()
+    unexplained: tuple[float | None, ...] = ()
 
     def __post_init__(self) -> None:
         """The parts are measured, so they need none of the checks on what a user types."""

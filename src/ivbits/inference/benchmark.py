@@ -1,18 +1,23 @@
 """The influence of observed covariates, as a yardstick for a hidden one."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ivbits.core.arrays import Floats
+from ivbits.core.assumptions import Influence
 from ivbits.core.description import Benchmark
 from ivbits.data.labels.spelling import name_key
 from ivbits.data.request import as_list
 from ivbits.data.rows import Rows
 from ivbits.errors import InputError
-from ivbits.inference.fit import Target
+from ivbits.inference.fit import Fit, Target
+from ivbits.inference.learners.features import MOST_DUMMIES
+from ivbits.inference.learners.models import Default
+from ivbits.models.twin import twin_limits
 
 if TYPE_CHECKING:
     from ivbits.inference.crossfit import CrossFit
@@ -21,13 +26,40 @@ PARTS = ("instrument", "treatment", "outcome")
 # A part is lost in noise if its one-sided confidence limit at this level reaches zero.
 _NOISE_ALPHA = 0.025
 _UPPER_ALPHA = 0.05
+_LEAST_STEP = 1e-7
+# Keeps the bits of a covariate that the others all but determine from overflowing.
+_LEAST_ENTROPY = 0.01
 # One covariate is a transform of another if rows that are neighbours in the other leave this share of its variance.
 _TRANSFORM_LEAVES = 0.01
 _FEWEST_NEIGHBOURS = 20
 
 
-class Yardstick:
+class Measured:
+    """Means of some scores, which are never negative in the population.
+
+    Attributes:
+        clear: Which can be told from zero.
+        value: Their estimates, or for the rest their upper confidence limits.
+    """
+
+    def __init__(self, study: "CrossFit", scores: Callable[[Rows, int], Floats]) -> None:
+        self._scores = scores
+        self.estimate = estimate = study.mean(scores)
+        self.clear = estimate.lower(_NOISE_ALPHA) > 0
+        # Fitting a useless covariate costs loss, but its influence is not below zero.
+        upper = estimate.value.clip(0) + estimate.critical(_UPPER_ALPHA) * estimate.error
+        self.value: Floats = np.where(self.clear, estimate.value, upper)
+
+    def terms(self, rows: Rows, repeat: int) -> Floats:
+        """Return scores whose means are the values, so that their error can join a bound's. Axes (row, value)."""
+        return np.where(self.clear, self._scores(rows, repeat), self.value)
+
+
+class Yardstick(Measured):
     """The held-out log-loss that leaving out some covariates adds, for each of three targets given those before it.
+
+    Attributes:
+        entropy: The bits in the covariates that the others leave, or inf unless all have a few levels.
 
     Raises:
         InputError: If no part can be told from zero.
@@ -38,25 +70,24 @@ class Yardstick:
             (study.fit(target, targets[:at]), study.fit(target, targets[:at], group))
             for at, target in enumerate(targets)
         ]
-        self.estimate = estimate = study.mean(self._gains)
-        self._clear = estimate.lower(_NOISE_ALPHA) > 0
-        if not self._clear.any():
+        super().__init__(study, self._gains)
+        if not self.clear.any():
             raise InputError(
                 f"The influence of {', '.join(group)} cannot be told from zero, so it is no yardstick for a hidden "
                 "factor. Name a covariate that matters more, or name it in a list with those that stand in for it."
             )
-        # Fitting a useless covariate costs loss, but its influence is not below zero.
-        upper = estimate.value.clip(0) + estimate.critical(_UPPER_ALPHA) * estimate.error
-        self._parts = np.where(self._clear, estimate.value, upper)
-        noisy = ~self._clear & (estimate.error > 0)
-        instrument, treatment, outcome = self._parts.tolist()
+        noisy = ~self.clear & (self.estimate.error > 0)
+        shares, entropies = zip(*(_own_part(study, name, group) for name in group), strict=True)
+        self.entropy = max(sum(entropies), _LEAST_ENTROPY)
+        instrument, treatment, outcome = self.value.tolist()
         self.influence = Benchmark(
             instrument,
             treatment,
             outcome,
             covariates=group,
-            errors=tuple(estimate.error.tolist()),
+            errors=tuple(self.estimate.error.tolist()),
             in_noise=tuple(part for part, lost in zip(PARTS, noisy, strict=True) if lost),
+            unexplained=shares,
         )
 
     def _gains(self, rows: Rows, repeat: int) -> Floats:
@@ -64,9 +95,56 @@ class Yardstick:
             [less.losses(rows, repeat) - full.losses(rows, repeat) for full, less in self._fits]
         )
 
+
+class Twin:
+    """The limits that cover `times` hidden twins of a yardstick: three in bits, and then any on variance.
+
+    Attributes:
+        limits: Each is inf if none follows, at the estimates or at a measure's upper confidence limit.
+        slopes: How they move with what was measured. Axes (measure, limit).
+    """
+
+    def __init__(self, yardstick: Yardstick, times: float, exchangeable: bool, *variances: Measured) -> None:
+        self._measures = yardstick, *variances
+        self._value = np.hstack([one.value for one in self._measures])
+        margins = [one.clear * (one.estimate.upper(_NOISE_ALPHA) - one.value) for one in self._measures]
+        steps = np.hstack(margins).clip(_LEAST_STEP)
+        # The limits curve upward, so a chord to the confidence limit is safe where a tangent is not.
+        points = self._value + np.vstack([0 * steps, np.diag(steps)])
+        limits = np.array([twin_limits(point, times, exchangeable, yardstick.entropy) for point in points])
+        self._finite = np.isfinite(limits).all(axis=0)
+        self.limits: Floats = np.where(self._finite, limits[0], math.inf)
+        self._centre, *raised = np.where(self._finite, limits, 0.0)
+        self.slopes: Floats = (raised - self._centre) / steps[:, None]
+
+    @property
+    def influence(self) -> Influence:
+        """The limits in bits."""
+        return Influence(*self.limits[:3].tolist())
+
     def terms(self, rows: Rows, repeat: int) -> Floats:
-        """Return bits whose mean is the influence, so that its error can join a score. Axes (row, part)."""
-        return np.where(self._clear, self._gains(rows, repeat), self._parts)
+        """Return scores whose means are the limits, or 0 where there is none. Axes (row, limit)."""
+        measured = np.hstack([one.terms(rows, repeat) for one in self._measures])
+        return np.asarray(self._centre + (measured - self._value) @ self.slopes)
+
+
+def _own_part(study: "CrossFit", name: str, group: tuple[str, ...]) -> tuple[float | None, float]:
+    """Return the share of a covariate's variance, and the bits of it, that those outside its group leave."""
+    sample = study.sample
+    values = _values(sample, name)
+    levels, level = np.unique(values, return_inverse=True)
+    known = ~np.isnan(values)
+    if len(levels) <= (2 + (not known.all()) if name in sample.numbers else MOST_DUMMIES):
+        target, actual = Target(name, lambda _: level, len(levels)), np.eye(len(levels))[level]
+    elif name in sample.numbers:
+        target, actual = Target(name, lambda _: values), values[:, None]
+    else:
+        return None, math.inf
+    fit, weight = Fit(study, target, (), group, Default(False, study.seed), None), sample.weight[known]
+    left = weight @ fit.residuals(sample, 0)[known] ** 2
+    whole = weight @ (actual[known] - np.average(actual[known], 0, weight)) ** 2
+    bits = np.average(fit.losses(sample, 0), weights=sample.weight) if target.levels else math.inf
+    return min(float(left.sum() / whole.sum()), 1.0) if whole.any() else None, float(bits)
 
 
 def with_transforms(sample: Rows, covariates: Sequence[str], names: str | Iterable[str]) -> tuple[str, ...]:

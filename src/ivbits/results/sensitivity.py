@@ -60,7 +60,7 @@ class AttritionBreakdown(Record):
 @public
 @dataclass(frozen=True)
 class Multiple(Record):
-    """The estimand is on one side of the threshold under up to `times` a covariate's influence, which may be inf."""
+    """The estimand is on one side of the threshold under up to `times` twins of a covariate, which may be inf."""
 
     times: float
     side: Literal["above", "below"]
@@ -144,6 +144,8 @@ class Sensitivity(Result):
         influence_grid: The bounds at pairs of the treatment's and the outcome's parts, with the outcome's varying
             fastest. Empty unless asked for. For a table with sampling error, `bounds` only repeats `interval`.
         benchmarks: The influence of each covariate of a study.
+        twins: The limits that each sets as `like`, under the instrument's `assumptions`. Empty in a result of
+            version 0.1.0, whose multiples were of the benchmark itself.
         multiples: For each of a study's `benchmarks`, the breakdown as `times` with that as `like`. None where the
             conclusion holds at no multiple that the data allow.
         multiples_exchangeable: Whether those leave the instrument alone, as they do with `exchangeable=True`.
@@ -181,6 +183,7 @@ class Sensitivity(Result):
     falsification: Falsification | None = None
     stopped_early: bool = False
     by_attrition: AttritionBreakdown | None = None
+    twins: Mapping[str, Influence] = field(default_factory=dict)
 
     _shown = ("influence_breakdown", "breakdown", "leakage_breakdown", "attrition_breakdown")
 

@@ -6,7 +6,6 @@ from dataclasses import astuple
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ivbits.analyses.adjusted.method import Goal, Limit, Rule
 from ivbits.core.arrays import Floats, Indices
@@ -21,6 +20,8 @@ from ivbits.models.prices.lists import PriceLists, Pricing, Scores
 from ivbits.models.prices.multipliers import Ceilings, best_prices
 
 _NATS = math.log(2)
+# The parts that each limit adds up: the four that are given in bits, and then the three that `like` sets.
+_PARTS, _LIKE = np.vstack([np.eye(3), np.ones(3), np.eye(3)]), slice(4, None)
 # The work of one bound, in groups of a table with two arms: over all folds, in one fold, and to choose λ.
 _GROUPS, _GROUPS_IN_A_FOLD, _GROUPS_FOR_MULTIPLIERS = 1500, 160, 60
 _MOST_ROWS_GROUPED = 4000
@@ -71,12 +72,14 @@ class Events:
     def floor(self, goal: Goal, limit: Limit) -> Rule:
         study, groups = self._study, self._groups_for(goal, limit.exchangeable)
         share = float(np.average(goal.members(study.sample), weights=study.sample.weight))
-        pricing, ceilings = self._pricing(goal, limit, share), _ceilings(study, limit, self._people)
-        allowed = ceilings.nats + ceilings.parts @ (self._allowances * [not limit.exchangeable, 1, 1])
+        pricing, (nats, covariance) = self._pricing(goal, limit, share), _limits(study, limit)
+        used = nats < math.inf
+        parts, nats, spread = _PARTS[used], nats[used], self._people * covariance[used][:, used]
+        allowances = parts @ (self._allowances * [not limit.exchangeable, 1, 1])
         # All of the influence may lie within a subgroup.
-        within = Ceilings(ceilings.parts, allowed / share, ceilings.spread / share, limit.exchangeable)
+        ceilings = Ceilings(parts, (nats + allowances) / share, spread / share, limit.exchangeable)
         prices = best_prices(
-            pricing, Groups.sample([*groups.values()], self._most(_GROUPS_FOR_MULTIPLIERS)), within
+            pricing, Groups.sample([*groups.values()], self._most(_GROUPS_FOR_MULTIPLIERS)), ceilings
         )
         lists = dict(
             zip(groups, pricing.lists([*groups.values()], ceilings.multipliers(prices)), strict=True)
@@ -86,13 +89,13 @@ class Events:
         def scores(rows: Rows, repeat: int) -> Floats:
             found = kept[repeat] if rows is study.sample else self._score(rows, repeat, goal, limit, lists)
             return np.asarray(
-                found.values - (self._limits(limit, rows, repeat) - ceilings.nats + allowed) @ prices
+                found.values - (self._terms(limit, rows, repeat)[:, used] + allowances) @ prices
             )
 
         drop = float(np.mean([found.drops.mean() for found in kept])) / share
 
         def saving(other: Limit) -> float:
-            return float((ceilings.nats - _ceilings(study, other, self._people).nats) @ prices)
+            return float((nats - _limits(study, other)[0][used]) @ prices)
 
         allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
         return Rule(scores, _UNSEEN_PEOPLE * drop / self._people, saving=saving, allowance=allowance)
@@ -137,15 +140,13 @@ class Events:
             y = np.concatenate([y, np.broadcast_to([1.0, 0.0], y[:, :, :1].shape)], axis=2)
         return Chances(z, x @ np.eye(y.shape[2])[self._merged], y)
 
-    def _limits(self, limit: Limit, rows: Rows, repeat: int) -> Floats:
-        """Return terms whose means are the limits in nats, with axes (row, limit)."""
-        given = np.tile(_given(limit)[1], (len(rows), 1))
-        if not limit.like:
-            return given
-        (terms,) = self._latest(
-            limit.like, rows, repeat, lambda: [self._study.benchmark(limit.like).terms(rows, repeat)]
-        )
-        return np.hstack([given, _NATS * limit.times * terms[:, int(limit.exchangeable) :]])
+    def _terms(self, limit: Limit, rows: Rows, repeat: int) -> Floats:
+        """Return terms whose means are the `_limits`, with axes (row, limit)."""
+        bits = np.tile([*astuple(limit.bits), 0.0, 0.0, 0.0], (len(rows), 1))
+        if limit.like:
+            twin = limit.twin(self._study)
+            (bits[:, _LIKE],) = self._latest(limit, rows, repeat, lambda: [twin.terms(rows, repeat)])
+        return _NATS * bits
 
     def _latest(
         self, name: object, rows: Rows, repeat: int, predict: Callable[[], list[Floats]]
@@ -211,20 +212,13 @@ class Events:
         ]
 
 
-def _given(limit: Limit) -> tuple[Floats, Floats]:
-    """Return the parts that each limit in bits adds up, and the limit in nats."""
-    nats, parts = _NATS * np.array(astuple(limit.bits)), np.vstack([np.eye(3), np.ones(3)])
-    nats[0] = math.inf if limit.exchangeable else nats[0]
-    return parts[nats < math.inf], nats[nats < math.inf]
-
-
-def _ceilings(study: CrossFit, limit: Limit, people: float) -> Ceilings:
-    parts, nats = _given(limit)
-    spread = np.zeros((len(nats),) * 2)
+def _limits(study: CrossFit, limit: Limit) -> tuple[Floats, Floats]:
+    """Return the limit on each row of `_PARTS`, in nats or inf, and their covariance."""
+    bits, covariance = np.append(astuple(limit.bits), [math.inf] * 3), np.zeros((len(_PARTS),) * 2)
     if limit.like:
-        yardstick, measured = study.benchmark(limit.like), slice(int(limit.exchangeable), 3)
-        scale = _NATS * limit.times
-        spread = block_diag(spread, people * scale**2 * yardstick.estimate.covariance[measured, measured])
-        bits = np.array(astuple(yardstick.influence)[measured])
-        parts, nats = np.vstack([parts, np.eye(3)[measured]]), np.append(nats, scale * bits)
-    return Ceilings(parts, nats, spread, limit.exchangeable)
+        twin = limit.twin(study)
+        bits[_LIKE] = twin.limits
+        covariance[_LIKE, _LIKE] = study.benchmark(limit.like).estimate.combination(twin.slopes.T).covariance
+    if limit.exchangeable:
+        bits[[0, _LIKE.start]] = math.inf
+    return _NATS * bits, _NATS**2 * covariance

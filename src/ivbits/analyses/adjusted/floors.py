@@ -24,6 +24,7 @@ class Floor:
     Attributes:
         reason: Why the value is −inf, if it is.
         saving: What the value would gain, at the same prices, under another limit with the same parts.
+        bias: The part of the error, in squares, that allows for the learners' bias.
     """
 
     value: float
@@ -31,6 +32,7 @@ class Floor:
     df: float = math.inf
     reason: str | None = None
     saving: Callable[[Limit], float] | None = None
+    bias: float = 0.0
 
     def margin(self, alpha: float) -> float:
         """Return the one-sided margin of error."""
@@ -47,7 +49,22 @@ class Floor:
     def under(self, limit: Limit) -> "Floor":
         """Return the floor that the same prices give under another limit with the same parts."""
         return (
-            Floor(self.value + self.saving(limit), self.error, self.df) if self.saving else Floor(-math.inf)
+            replace(self, value=self.value + self.saving(limit), saving=None)
+            if self.saving
+            else Floor(-math.inf)
+        )
+
+    def at_the_boundary(self) -> "Floor":
+        """Return the floor for a one-sided test of a limit that only just holds.
+
+        There the prices follow the noise, so the folds' means are correlated, and the variance may double. A bias that
+        is added in squares keeps the level only of a two-sided interval, so it is taken off the value.
+        """
+        return replace(
+            self,
+            value=self.value - self.bias,
+            error=math.sqrt(2 * max(self.error**2 - self.bias**2, 0.0)),
+            bias=0.0,
         )
 
     @property
@@ -84,19 +101,17 @@ def estimated(study: CrossFit, requests: Sequence[Request]) -> list[Floor]:
             for request, rule, mean in zip(requests, rules, means, strict=True):
                 (everyone, within), terms = mean[repeat], _terms(request, rule, rows, repeat)
                 everyone.add(rows, terms)
-                if request.goal.among is not None:
-                    members = request.goal.members(rows)
-                    within.add(rows.take(members), terms[members])
+                members = request.goal.members(rows)
+                within.add(rows.take(members), terms[members])
     floors = []
-    for request, rule, mean in zip(requests, rules, means, strict=True):
-        floor = _ratio(rule, pooled([everyone.estimate() for everyone, _ in mean]))
-        if request.goal.among is not None:
-            # A subgroup may lie in few rows or clusters, which the variance over everyone does not show.
-            own = _ratio(replace(rule, unseen=0.0), pooled([within.estimate() for _, within in mean]))
-            floor = (
-                replace(floor, error=max(floor.error, own.error), df=own.df) if own.value > -math.inf else own
-            )
-        floors.append(floor)
+    for rule, mean in zip(rules, means, strict=True):
+        floor, own = (
+            _ratio(rule, pooled([one.estimate() for one in some])) for some in zip(*mean, strict=True)
+        )
+        # A subgroup may lie in few rows or clusters, which the variance over everyone does not show.
+        error = max(floor.error, own.error)
+        bias = math.sqrt(error**2 - own.error**2)
+        floors.append(replace(floor, error=error, df=own.df, bias=bias) if own.value > -math.inf else own)
     return floors
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from ivbits.core.arrays import Floats
 from ivbits.core.estimand import Estimand
 from ivbits.core.variable import Level
 from ivbits.data.rows import Rows
+from ivbits.inference.benchmark import Measured, Twin
 from ivbits.inference.crossfit import CrossFit
 from ivbits.inference.outcome_means.fits import MeanFits
 from ivbits.inference.outcome_means.rules import Combination, Limits, Priced, Ranged
-from ivbits.inference.outcome_means.variance import AddedVariance, share_of_parts, share_per_nat
+from ivbits.inference.outcome_means.variance import added_variance, share_of_parts, share_per_nat
 from ivbits.inference.shared_error import Allowances
 
 _NATS = math.log(2)
@@ -41,7 +43,7 @@ class Means:
         self._bias = Allowances(
             study, study.fit_instrument(), study.fit_treatment(), study.fit_outcome(self._fits.outcome)
         )
-        self._added: dict[tuple[str, ...], AddedVariance] = {}
+        self._added: dict[tuple[str, ...], Measured] = {}
 
     def values(self, rows: Rows) -> Floats:
         return np.asarray(self._fits.outcome.values(rows), float)
@@ -98,13 +100,13 @@ class Means:
         errors = study.fit_instrument().allowance * (not limit.exchangeable), study.fit_treatment().allowance
         allowance = _NATS * np.r_[errors, np.full(len(self._needed), exchange * sum(errors))]
 
+        twin = self._twin(limit) if limit.like else None
+
         def columns(rows: Rows, repeat: int) -> Floats:
             found = np.tile(np.where(given <= measured, given, 0.0), (len(rows), 1))
             found[:, 2:] *= study.fit_outcome(fits.outcome).losses(rows, repeat)[:, None] / fits.unit**2
-            if limit.like:
-                influence = _NATS * study.benchmark(limit.like).terms(rows, repeat)[:, :2]
-                like = np.hstack([influence, self._added_by(limit.like).terms(rows, repeat)])
-                found += limit.times * like * (measured < given)
+            if twin is not None:
+                found += _for_a_mean(twin.terms(rows, repeat)) * (measured < given)
             return np.asarray(found + allowance)[:, [0, 1, *(2 + term for term in terms)]]
 
         return Limits(columns, exchange)
@@ -122,13 +124,17 @@ class Means:
     def _by_likeness(self, limit: Limit) -> Floats:
         if not limit.like:
             return np.full(2 + len(self._needed), math.inf)
-        influence = _NATS * np.array(astuple(self._study.benchmark(limit.like).influence)[:2])
-        return np.asarray(limit.times * np.r_[influence, self._added_by(limit.like).value])
+        return _for_a_mean(self._twin(limit).limits)
 
-    def _added_by(self, group: tuple[str, ...]) -> AddedVariance:
-        if group not in self._added:
-            self._added[group] = AddedVariance(self._fits, group)
-        return self._added[group]
+    def _twin(self, limit: Limit) -> Twin:
+        if limit.like not in self._added:
+            self._added[limit.like] = Measured(self._study, partial(added_variance, self._fits, limit.like))
+        return limit.twin(self._study, self._added[limit.like])
+
+
+def _for_a_mean(limits: Floats) -> Floats:
+    """Turn a twin's bits into nats, and drop those on the outcome, whose place the variances take."""
+    return np.concatenate([_NATS * limits[..., :2], limits[..., 3:]], axis=-1)
 
 
 def _exchange(limit: Limit) -> float:

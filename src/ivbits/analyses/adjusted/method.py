@@ -8,6 +8,8 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
 from ivbits.data.rows import Rows
+from ivbits.inference.benchmark import Measured, Twin
+from ivbits.inference.crossfit import CrossFit
 from ivbits.models.assumptions import InfluenceLimit
 
 
@@ -41,7 +43,7 @@ class Limit:
 
     Attributes:
         bits: Limits that are given as numbers.
-        like: Covariates. Each part of the influence is at most `times` theirs.
+        like: Covariates. Each part of the influence is at most that of `times` twins of theirs.
         exchangeable: The instrument's part is zero.
     """
 
@@ -52,6 +54,10 @@ class Limit:
 
     def __bool__(self) -> bool:
         return bool(self.bits or self.like)
+
+    def twin(self, study: CrossFit, *variances: Measured) -> Twin:
+        """Return the limits that `like` sets."""
+        return Twin(study.benchmark(self.like), self.times, self.exchangeable, *variances)
 
     def lifted(self) -> Self:
         """Return the assumptions with no limit on influence."""

@@ -96,8 +96,9 @@ class StudyProblem:
         """Return the assumptions as a result states them."""
         limit, method = self.limit, estimand and not estimand.events and self.method(estimand)
         return self.assumptions.measured(
-            self.study.benchmark(limit.like).influence if limit.like else None,
-            method.variances(limit) if limit and isinstance(method, Means) else None,
+            benchmark=self.study.benchmark(limit.like).influence if limit.like else None,
+            twin=limit.twin(self.study).influence if limit.like else None,
+            variances=method.variances(limit) if limit and isinstance(method, Means) else None,
         )
 
     def method(self, estimand: Estimand, effort: float = 1.0) -> Method:
@@ -187,13 +188,8 @@ class StudyProblem:
         return [Request(self.events(event, treated, control), Goal(), limit) for event in _splits(self.study)]
 
     def evidence(self, limit: Limit, estimand: Estimand | None = None) -> list[Floor]:
-        """Return the floors of `tests`, with the errors that they have where the limit only just holds.
-
-        There the prices follow the noise, so the folds' means are correlated, and the variance may double.
-        """
-        return [
-            replace(one, error=math.sqrt(2) * one.error) for one in self.floors(self.tests(limit, estimand))
-        ]
+        """Return the floors of `tests`, as they are where the limit only just holds."""
+        return [one.at_the_boundary() for one in self.floors(self.tests(limit, estimand))]
 
     def p_value(self, limit: Limit, estimand: Estimand | None = None) -> float:
         """Test a limit, together with the instrument."""

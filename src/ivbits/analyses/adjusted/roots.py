@@ -28,7 +28,8 @@ def crossing(
         inside, outside = (size, outside) if floor.value > 0 else (inside, size)
         slope = (floor.value - height) / (size - last)
         if floor.saving is not None and not last:
-            slope = floor.saving(limit_at(2 * size)) / size or slope
+            # A smaller limit has every part that this one has, and a larger one may not.
+            slope = floor.saving(limit_at((1 - _TOLERANCE) * size)) / (-_TOLERANCE * size) or slope
         root = size - floor.value / slope if -math.inf < slope < 0 else math.inf
         if (floor.value > 0) != past and abs(root - size) < _TOLERANCE * size:
             break

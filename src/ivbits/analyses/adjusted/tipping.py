@@ -89,6 +89,10 @@ def sensitivity_of(
         yardsticks=dict(yardsticks or {}),
         by_influence=in_bits,
         benchmarks={name: influence for name, (_, influence) in benchmarks.items()},
+        twins={
+            name: Limit(like=group, exchangeable=exchangeable).twin(problem.study).influence
+            for name, (group, _) in benchmarks.items()
+        },
         multiples=multiples,
         multiples_exchangeable=problem.randomised,
         by_attrition=_by_attrition(problem, estimand, value),
@@ -158,13 +162,13 @@ def _with_curves(problem: StudyProblem, found: Sensitivity, curves: Curves) -> S
     along = [Influence(total=total) for total in curves.along("influence", reach, power=2)]
 
     instrument = found.assumptions.parts.instrument
-    if (benchmark := found.assumptions.benchmark) and not problem.limit.exchangeable:
-        instrument = min(problem.limit.times * (benchmark.instrument or 0.0), assumed.instrument)
+    if (twin := found.assumptions.twin) is not None and not problem.limit.exchangeable:
+        instrument = min(influence_limit(twin).instrument, assumed.instrument)
     # A ratio's goal changes with the limit, and a mean's prices are not linear in it.
     linear = bool(found.estimand.events) and not found.estimand.is_ratio
     steps = np.linspace(0, 1, _CONTOUR_SIDE * curves.contour)[:: 1 if linear else 3] ** 2
     treatments, outcomes = (
-        (steps * max([reach, *(1.2 * getattr(one, part) for one in found.benchmarks.values())])).tolist()
+        (steps * max([reach, *(1.2 * (getattr(one, part) or 0.0) for one in found.twins.values())])).tolist()
         for part in ("treatment", "outcome")
     )
 

@@ -88,7 +88,9 @@ def influence_contour(sensitivity: Sensitivity, ax: Axes | None = None) -> Axes:
 
 
 def _mark_limits(ax: Axes, sensitivity: Sensitivity, right: float, top: float) -> None:
-    marks = {f"Like {label(name, 24)}": limit for name, limit in sensitivity.benchmarks.items()}
+    # An earlier release has only the covariates' own influence, which is less than a twin's.
+    kind, limits = ("Like ", sensitivity.twins) if sensitivity.twins else ("", sensitivity.benchmarks)
+    marks = {kind + label(name, 24): limit for name, limit in limits.items()}
     for (name, limit), marker in zip(
         {"Assumed": sensitivity.assumptions.parts, **marks}.items(), cycle(MARKERS)
     ):
@@ -104,3 +106,5 @@ def _mark_limits(ax: Axes, sensitivity: Sensitivity, right: float, top: float) -
                 zorder=5,
                 label=name + " (off the scale)" * (not shown),
             )
+        elif name in marks:
+            ax.plot([], [], " ", label=f"{name} (no limit)")

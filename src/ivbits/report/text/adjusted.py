@@ -2,7 +2,7 @@
 
 import math
 
-from ivbits.core.assumptions import Assumptions
+from ivbits.core.assumptions import Assumptions, Influence
 from ivbits.core.description import Description
 from ivbits.core.table import Table
 from ivbits.report.text.layout import indented
@@ -13,6 +13,9 @@ from ivbits.results.least import LeastLimit
 from ivbits.results.sensitivity import Multiple, Sensitivity
 
 _MOST_SHOWN = 12
+_BEFORE_TWINS = (
+    "That is too little to cover a hidden factor that acts as a covariate does, so run this again."
+)
 UNBOUNDED = {
     "no_limit": "With no limit on hidden confounding, people could have had any outcome under a treatment that they "
     "did not take. Set a limit, in bits or like a covariate, or give the outcome's range.",
@@ -26,22 +29,38 @@ UNBOUNDED = {
 
 def likeness(assumptions: Assumptions) -> str:
     """State a limit that is set by observed covariates."""
-    if not assumptions.like:
+    if not (like := assumptions.like):
         return ""
-    names = " and ".join(assumptions.like) + " together" * (len(assumptions.like) > 1)
-    times = "" if assumptions.times == 1 else f"{assumptions.times:g} times "
-    said = f"Hidden confounding, of any kind, has at most {times}the influence of {names}"
-    if (benchmark := assumptions.benchmark) is None:
-        return f"{said}."
-    parts = [
-        f"{getattr(benchmark, part):.2g} bits on the {part}"
-        + " at most" * (part in getattr(benchmark, "in_noise", ()))
-        for part in ("instrument", "treatment", "outcome")[bool(assumptions.exchangeable) :]
-        if getattr(benchmark, part) and not (part == "outcome" and assumptions.variances)
+    names = " and ".join(like) + " together" * (len(like) > 1)
+    benchmark, twin, one = assumptions.benchmark, assumptions.twin, assumptions.times == 1
+    twins = "a twin" if one else f"{assumptions.times:g} twins"
+    said = "Hidden confounding, of any kind, has at most"
+    if benchmark is None:
+        return f"{said} the influence of {twins} of {names}."
+    parts = ("instrument", "treatment", "outcome")[
+        bool(assumptions.exchangeable) : 3 - bool(assumptions.variances)
     ]
-    transforms = getattr(benchmark, "covariates", ())[len(assumptions.like) :]
-    also = f", with {' and '.join(transforms)}," * bool(transforms)
-    return f"{said}, which{also} measures {', '.join(parts) or 'nothing'}. The error in that is allowed for."
+    transforms = getattr(benchmark, "covariates", ())[len(like) :]
+    group = names + f" (with {' and '.join(transforms)})" * bool(transforms)
+    if twin is None:
+        times = f"{assumptions.times:g} times " * (not one)
+        measured = _bits_on(benchmark, parts) or "nothing"
+        return f"{said} {times}the influence of {group}, which measures {measured}. {_BEFORE_TWINS}"
+    limits, unlimited = _bits_on(twin, parts), [part for part in parts if getattr(twin, part) is None]
+    shares = zip(like, getattr(benchmark, "unexplained", ()), strict=False)
+    own = " and ".join(f"{share:.0%} of {name}" for name, share in shares if share is not None)
+    sentences = [
+        f"{said} the influence of {twins} of {group}{limits and f': {limits}, whose error is allowed for'}.",
+        f"No limit follows on the {' or the '.join(unlimited)}: {names} tells so much that {twins} could "
+        "explain all the rest." * bool(unlimited),
+        f"A twin is an independent factor that acts like the part which the other covariates leave unexplained"
+        f"{own and f' ({own})'}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _bits_on(influence: Influence, parts: tuple[str, ...]) -> str:
+    return ", ".join(f"{bits:.2g} bits on the {part}" for part in parts if (bits := getattr(influence, part)))
 
 
 def as_variance(assumptions: Assumptions, study: Table | Description) -> str:
@@ -75,8 +94,8 @@ def least_multiple(test: Falsification) -> str:
         return ""
     names = " and ".join(test.assumptions.like or ())
     if test.least_times == math.inf:
-        return f"No multiple of the influence of {names} fits the data."
-    return f"The least multiple of the influence of {names} that fits the data is {up(test.least_times, 2)}."
+        return f"No multiple of {names} fits the data."
+    return f"The least multiple of {names} that fits the data is {up(test.least_times, 2)}."
 
 
 def verdict_of_study(test: Falsification) -> str:
@@ -167,7 +186,7 @@ def multiples(found: Sensitivity, most: int = _MOST_SHOWN) -> str:
         if found.multiples_exchangeable
         else "instrument, the treatment and the outcome"
     )
-    return (
-        f"It stays {' or '.join(sorted(sides))} {found.threshold:g} for a hidden factor whose influence on the {moved} "
-        f"is up to {', '.join(listed)}{more}."
-    )
+    stays, listing = f"It stays {' or '.join(sorted(sides))} {found.threshold:g}", ", ".join(listed) + more
+    if not found.twins:
+        return f"{stays} for an influence on the {moved} of up to {listing}. {_BEFORE_TWINS}"
+    return f"{stays} for a hidden factor that moves the {moved}, and is up to {listing}."
