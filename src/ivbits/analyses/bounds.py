@@ -1,10 +1,11 @@
 """How large the causal effect can be."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack
 
 from ivbits.analyses.study import Study
-from ivbits.analyses.tables.budget import Budget
+from ivbits.analyses.tables.budget import INTERVAL, Budget
 from ivbits.analyses.tables.comparisons import comparisons
 from ivbits.analyses.tables.effects import solved
 from ivbits.analyses.tables.fit import falsification, fit, witness_of
@@ -115,4 +116,14 @@ def bounds_of(problem: Problem, estimand: Estimand) -> Bounds:
         falsification=falsification(problem, given.outer is None),
         stopped_early=given.stopped or sampled.stopped or estimand in problem.strata_stopped,
         _violation=None if given.outer else fitted.violation or Violation("limit"),
+        without_instrument=(interval or given.outer) and _without_instrument(problem, estimand),
     )
+
+
+def _without_instrument(problem: Problem, estimand: Estimand) -> Pair | None:
+    table, assumptions = problem.table, problem.assumptions
+    if not assumptions.limited or len(table.instrument) == 1 or table.outcome_sample is not None:
+        return None
+    assumptions = replace(assumptions, **assumptions.without_instrument())
+    alone = Problem(table.without_instrument(), assumptions, problem.alpha, problem.region, problem.budget)
+    return solved(alone, estimand, alone.allowed, alone.scope("interval", estimand), INTERVAL).outer

@@ -182,6 +182,14 @@ class Assumptions:
         )
         return replace(self, **limits)
 
+    def without_instrument(self) -> Assumed:
+        """Return the changes that leave the instrument out. What U told about it may then reach the treatment."""
+        parts = self.parts
+        through = 0.0 if self.exchangeable else parts.instrument
+        treatment = None if through is None or parts.treatment is None else through + parts.treatment
+        influence = replace(parts, instrument=None, treatment=treatment)
+        return Assumed(influence=influence, leakage=0.0, exchangeable=None, no_defiers=False)
+
     @property
     def limited(self) -> bool:
         """Whether anything limits the confounder."""

@@ -68,6 +68,8 @@ class Bounds(Explained):
         falsification: The test of the assumptions. If they are falsified, no range here can be relied on.
         stopped_early: Whether a search ran out of work, so that a larger `budget` may narrow the answer.
         unbounded: Why a study's mean has no bounds, if it has none: "no_limit", "open_limit" or "absent_treatment".
+        without_instrument: The `interval`, or for a known distribution the bounds, under the same limit with the
+            instrument left out. None if there is no limit, no instrument, or no such range to compare.
     """
 
     table: Table | Description
@@ -88,6 +90,7 @@ class Bounds(Explained):
     stopped_early: bool = False
     _violation: Violation | None = None
     unbounded: str | None = None
+    without_instrument: Pair | None = None
 
     _shown = ("empty", "gap", "reason")
 
@@ -118,6 +121,7 @@ class Bounds(Explained):
             "outer": self.outer,
             "attained": self.attained,
             "information": self.information,
+            "without_instrument": self.without_instrument,
         }
         pairs: list[tuple[Level | None, str, Pair | None]] = [(None, *item) for item in overall.items()]
         for part in self.strata:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,10 @@ from ivbits.analyses.adjusted.problem import StudyProblem
 from ivbits.analyses.adjusted.ranges import Quantity
 from ivbits.analyses.adjusted.roots import crossing
 from ivbits.analyses.complier.monotonicity import joined, monotonicity
+from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.estimand import Estimand
+from ivbits.errors import InputError
 from ivbits.models.assumptions import InfluenceLimit
 from ivbits.results.bounds import Bounds, StratumBounds
 from ivbits.results.falsification import Falsification
@@ -55,7 +58,16 @@ def bounds_of(problem: StudyProblem, estimand: Estimand, limit: Limit | None = N
         region="scores",
         falsification=test,
         unbounded=found and found.reason,
+        without_instrument=_without_instrument(problem, estimand) if found and limit else None,
     )
+
+
+def _without_instrument(problem: StudyProblem, estimand: Estimand) -> Pair | None:
+    if problem.study.z.levels != 1:
+        alone = problem.without_instrument()
+        with suppress(InputError):  # A benchmark may matter to the instrument alone.
+            return Quantity(alone, estimand).ranges(alone.limit).interval
+    return None
 
 
 def falsification(

@@ -146,7 +146,7 @@ class Events:
         if limit.like:
             twin = limit.twin(self._study)
             (bits[:, _LIKE],) = self._latest(limit, rows, repeat, lambda: [twin.terms(rows, repeat)])
-        return _NATS * bits
+        return np.asarray(_NATS * bits)
 
     def _latest(
         self, name: object, rows: Rows, repeat: int, predict: Callable[[], list[Floats]]

@@ -23,6 +23,7 @@ from ivbits.core.numbers import proportion
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.crossfit import CrossFit
 from ivbits.inference.fit import Target
+from ivbits.inference.no_instrument import without_instrument
 
 
 class StudyProblem:
@@ -80,6 +81,14 @@ class StudyProblem:
                 self._seen, confounding, assumed | changes, self.alpha, budget=self.effort
             )
         return self._others[assumptions]
+
+    def without_instrument(self) -> "StudyProblem":
+        """Return the problem under the same limit, for the treatment and the outcome alone."""
+        confounding, assumed = self._given
+        assumed = assumed | self.assumptions.without_instrument()
+        return StudyProblem(
+            without_instrument(self._seen), confounding, assumed, self.alpha, budget=self.effort
+        )
 
     def possible(self, estimand: Estimand) -> Pair:
         """Return the values that an estimand can take under any monotone response."""

@@ -9,7 +9,7 @@ from ivbits.core.table import Table
 from ivbits.report.text import complier
 from ivbits.report.text.adjusted import UNBOUNDED, as_variance, multiples, served_as_influence
 from ivbits.report.text.design import about_design, by_attrition
-from ivbits.report.text.effect import distribution_lines, ranges, stratum_lines
+from ivbits.report.text.effect import distribution_lines, ranges, stratum_lines, without_instrument
 from ivbits.report.text.layout import indented, paragraphs, words
 from ivbits.report.text.numbers import level, p_text, span
 from ivbits.report.text.question import about_confounder, about_instrument, caveats, empty_cells
@@ -204,7 +204,15 @@ def _effect(analysis: Analysis, tables: bool) -> Section:
     return Section(
         title,
         f"{lead(found)} ({kind})",
-        [_UNRELIABLE * falsified, definition, lost, unlimited, STOPPED * found.stopped_early, *asked],
+        [
+            _UNRELIABLE * falsified,
+            definition,
+            without_instrument(found),
+            lost,
+            unlimited,
+            STOPPED * found.stopped_early,
+            *asked,
+        ],
         [*ranges(found)[1 - table.exact :], *others],
     )
 

@@ -3,6 +3,7 @@
 import math
 from itertools import groupby
 
+from ivbits.core.arrays import Pair
 from ivbits.core.description import Description
 from ivbits.core.variable import Level
 from ivbits.report.text.adjusted import ranges_of_study, subgroup_lines
@@ -16,6 +17,7 @@ from ivbits.results.classical import Classical
 from ivbits.results.potential_outcomes import Entry, PotentialOutcomes
 
 _MOST_STRATA_SHOWN = 12
+_HARDLY_NARROWER = 0.9
 
 
 @words.register
@@ -78,6 +80,28 @@ def _theorem(found: Bounds) -> str:
     )
 
 
+def without_instrument(found: Bounds) -> str:
+    """Give the range that the limit gives alone, and say if the instrument adds little to it."""
+    alone, own = found.without_instrument, found.outer if found.table.exact else found.interval
+    if alone is None or own is None or found.unbounded:
+        return ""
+
+    def width(pair: Pair) -> float:
+        lower, upper = (
+            (math.log(end) if end > 0 else -math.inf for end in pair) if found.estimand.is_ratio else pair
+        )
+        return upper - lower
+
+    idle = span(own) == span(alone) or (
+        _HARDLY_NARROWER * width(alone) < width(own) and width(alone) < math.inf
+    )
+    return (
+        f"Without the instrument, the same limit gives {span(alone)}."
+        + f" So {found.table.instrument.name} narrows the range by under a tenth, and the answer rests on the limit."
+        * idle
+    )
+
+
 def stratum_lines(found: Bounds) -> list[str]:
     """Return the first strata's results under a heading, or nothing if there are no covariates."""
     table = found.table
@@ -100,13 +124,14 @@ def stratum_lines(found: Bounds) -> list[str]:
 
 @words.register
 def _bounds(found: Bounds, part: str = "all") -> str:
+    said = *ranges(found), without_instrument(found)
     if part == "ranges":
-        return "\n".join(printable(line) for line in (warning(found.falsification), *ranges(found)) if line)
+        return "\n".join(printable(line) for line in (warning(found.falsification), *said) if line)
     others = [f"{one.name} {estimate(one)}: {one.meaning}" for one in found.comparisons]
     return paragraphs(
         warning(found.falsification),
         heading(found.estimand),
-        *indented(*ranges(found), STOPPED * found.stopped_early),
+        *indented(*said, STOPPED * found.stopped_early),
         *stratum_lines(found),
         assumed(found.assumptions, found.table),
         f"For orientation{', from those with an outcome' * (found.assumptions.attrition is not None)}:"
