@@ -24,6 +24,7 @@ NAMES = (
     "events",
     "coverage",
     "means",
+    "twins",
     "adjusting",
     "complier",
     "complier_tools",

@@ -4,7 +4,7 @@ Some model that meets the limit attains each sharp end and gives the same data. 
 that lies on a bound, at both ends at once. The sharp bounds come from the solver for tables, given the true law.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import ivbits
 from benchmarks.studies import Design
 from ivbits.core.variable import numbered
+from ivbits.models.twin import twin_limits
 
 _STRATA = 60
 _QUESTIONS = {
@@ -39,16 +40,14 @@ class Setting:
     options: dict[str, Any] = field(default_factory=dict)
 
     def study(self, seed: int) -> ivbits.Study:
-        """Draw a study, and split it once, by a seed of its own."""
+        """Draw a study, and split it by a seed of its own."""
         design = self.design
         usual = {"instrument": "z", "treatment": "x", "outcome": "y", "covariates": design.names}
         usual |= {
             "cluster": "site" if design.clusters else None,
             "weight": "weight" if design.weighted else None,
         }
-        return ivbits.adjust(
-            design.draw(self.rows, [self.rows, seed]), repeats=1, rng=seed, **usual | self.options
-        )
+        return ivbits.adjust(design.draw(self.rows, [self.rows, seed]), rng=seed, **usual | self.options)
 
 
 def _clean(**changes: Any) -> Design:
@@ -123,8 +122,9 @@ def benchmark(design: Design) -> ivbits.Influence:
 def _keywords(setting: Setting, question: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return what to ask of a study, and of the population."""
     if question == "like":
-        parts = asdict(benchmark(setting.design))
-        twice = ivbits.Influence(**{part: bits and 2 * bits for part, bits in parts.items()})
+        twice = ivbits.Influence(
+            *twin_limits(np.array(astuple(benchmark(setting.design))[:3]), 2, False, np.inf)
+        )
         return {"like": "v0", "times": 2}, {"influence": twice}
     # Without the covariates, they are part of the confounder, so any limit that the population meets will do.
     limit = 0.15 if setting.options is _NO_COVARIATES else setting.design.truth.influence

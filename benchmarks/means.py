@@ -21,8 +21,6 @@ from ivbits.models.means.prices import Chooser, Problem, Weighting
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 _POPULATION = 100_000
-# This only shortens the test of the instrument. A mean's own bounds use no budget.
-_BUDGET = 0.1
 _NODES = np.polynomial.hermite_e.hermegauss(15)[0]  # the values of u in `Design.joint`
 
 
@@ -85,9 +83,9 @@ class Worst:
         """Bound the effect from a sample, or with no instrument E Y_1, since E Y_0 is then not at its bound."""
         roles = ROLES | {"instrument": "z" if self.instrument else None, "covariates": ["v0", "v1"]}
         roles |= {"cluster": "site", "weight": "weight"} if self.clusters else {}
-        study = ivbits.adjust(self.draw(rows, rng), **roles, repeats=1, **options)
+        study = ivbits.adjust(self.draw(rows, rng), **roles, **options)
         estimand = "mean_difference" if self.instrument else "mean"
-        return ivbits.bounds(study, influence=self.influence, estimand=estimand, budget=_BUDGET)
+        return ivbits.bounds(study, influence=self.influence, estimand=estimand)
 
     @property
     def truth(self) -> float:
@@ -100,8 +98,8 @@ def _twin(rows: int, rng: Any) -> ivbits.Bounds:
     z = rng.random(rows) < expit(0.5 * (v0 + u))
     x = rng.random(rows) < expit(0.6 * (v0 + u) + 0.5 * v1 + 1.5 * z - 0.75)
     frame = pd.DataFrame({"v0": v0, "v1": v1, "z": z * 1, "x": x * 1, "y": v0 + u + np.abs(v1) + x + noise})
-    study = ivbits.adjust(frame, **ROLES, covariates=["v0", "v1"], repeats=1)
-    return ivbits.bounds(study, like="v0", estimand="mean_difference", budget=_BUDGET)
+    study = ivbits.adjust(frame, **ROLES, covariates=["v0", "v1"])
+    return ivbits.bounds(study, like="v0", estimand="mean_difference")
 
 
 def _binary_twin(rows: int, rng: Any) -> ivbits.Bounds:
@@ -109,9 +107,8 @@ def _binary_twin(rows: int, rng: Any) -> ivbits.Bounds:
     v0, u = rng.choice([-1.0, 1.0], (2, rows))
     x = rng.random(rows) < 0.5 + 0.12 * (v0 + u)
     frame = pd.DataFrame({"v0": v0, "x": x * 1, "y": v0 + u + x + rng.normal(size=rows)})
-    study = ivbits.adjust(frame, treatment="x", outcome="y", instrument=None, covariates=["v0"], repeats=1)
-    # Given v0, the twin has 1.065 times its influence on the treatment, and 1.073 times its variance.
-    return ivbits.bounds(study, like="v0", times=1.075, estimand="mean_difference", budget=_BUDGET)
+    study = ivbits.adjust(frame, treatment="x", outcome="y", instrument=None, covariates=["v0"])
+    return ivbits.bounds(study, like="v0", estimand="mean_difference")
 
 
 def _normal(design: Design, rows: int, **options: Any) -> tuple[float, Callable[[Any], ivbits.Bounds]]:
@@ -122,8 +119,8 @@ def _normal(design: Design, rows: int, **options: Any) -> tuple[float, Callable[
     influence = influence_for(truth.influence.treatment, truth.variance, 1 + truth.variance * (1 - explained))
 
     def bounds(rng: Any) -> ivbits.Bounds:
-        study = design.study(rows, rng, outcome="amount", repeats=1, **options)
-        return ivbits.bounds(study, influence=influence, estimand="mean_difference", budget=_BUDGET)
+        study = design.study(rows, rng, outcome="amount", **options)
+        return ivbits.bounds(study, influence=influence, estimand="mean_difference")
 
     return design.effect, bounds
 
@@ -217,14 +214,16 @@ def on_a_grid(joint: Any, means: Any, limits: Any, exchangeable: bool, points: i
 
 
 def in_closed_form(joint: Any, means: Any, limits: Any, exchangeable: bool) -> list[float]:
-    """Return the bounds that ivbits proves for a known table."""
-    arms, cells, ends = joint.sum(axis=1)[None, :, None], joint.T[..., None], []
+    """Return the bounds that ivbits proves for a known table. Axes (stratum, z, x)."""
+    mass, ends = joint.sum(axis=(1, 2)), []
+    cells = joint.T / mass
+    arms = cells.sum(axis=0, keepdims=True)
     design = bias.Design(arms, Coin(cells / arms))
     for sign in (1, -1):
         weighting = Weighting.of(cells, cells / arms, sign * np.array([-1.0, 1.0])[:, None, None], np.True_)
-        pooled, lean = ((part * cells)[..., 0] * means.T for part in weighting)
+        pooled, lean = ((part * cells * means.T) @ mass for part in weighting)
         mean = np.r_[pooled.sum(), lean.sum(axis=1), limits]
-        problem = Problem(design, weighting, np.ones(1), mean, np.zeros((7, 7)), 0.0, 0.0)
+        problem = Problem(design, weighting, mass, mean, np.zeros((7, 7)), 0.0, 0.0)
         ends.append(sign * Chooser(exchangeable).choose(problem).reached)
     return ends
 
@@ -246,7 +245,7 @@ def sharpness(tables: int) -> list[dict]:
             first = rel_entr(states.sum(axis=2), mass[:, 0] * joint.sum(axis=1)).sum()
             limits = times * np.r_[first + 1e-12, rel_entr(states, mass * joint).sum() - first, 1, 1]
             attained = on_a_grid(joint, means, limits, exchangeable, 31 if exchangeable else 13)
-            proven = in_closed_form(joint, means, limits, exchangeable)
+            proven = in_closed_form(joint[None], means[None], limits, exchangeable)
             ratios.append(np.diff(proven)[0] / np.diff(attained)[0])
             crossed += proven[0] > attained[0] + 1e-5 or proven[1] < attained[1] - 1e-5
         rows.append(
