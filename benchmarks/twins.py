@@ -34,6 +34,7 @@ class Twins:
         law: Of v. A skewed one is exponential, and a rare one is yes for a tenth of people unless w moves it.
         strength: What one standard deviation of v adds to the log-odds of z, x and y, and to the continuous `amount`.
         exchangeable: Whether v alone moves the instrument, and its twins do not.
+        push: What the instrument adds to the log-odds of x.
     """
 
     law: Literal["normal", "binary", "skewed", "rare"]
@@ -41,6 +42,7 @@ class Twins:
     correlated: bool
     times: int
     exchangeable: bool
+    push: float = 2.0
 
     def _yes(self, w: Any) -> Any:
         return expit(_LOG_ODDS[self.law] + 1.5 * self.correlated * w)
@@ -56,7 +58,11 @@ class Twins:
         """From the own parts, return P(z = 1), P(x = 1 | z) with a last axis for z, and the outcomes' index."""
         slope = _STRENGTHS[self.strength]
         index = slope * (v + u) + 0.3 * w
-        return expit(index - slope * u * self.exchangeable), expit(index[..., None] + [-1, 1]), index
+        return (
+            expit(index - slope * u * self.exchangeable),
+            expit(index[..., None] + [-self.push / 2, self.push / 2]),
+            index,
+        )
 
     def _nodes(self, w: int) -> tuple[Any, Any]:
         if self.law in _LOG_ODDS:
@@ -96,17 +102,18 @@ class Twins:
 GRID = [
     Twins(*cell)
     for cell in itertools.product(
-        ("normal", "binary", "skewed", "rare"), _STRENGTHS, (False, True), (1, 3), (False, True)
+        ("normal", "binary", "skewed", "rare"), _STRENGTHS, (False, True), (1, 3), (False, True), (2.0, 6.0)
     )
 ]
-# In the population, these come nearest to a miss of the risk difference: with an exchangeable instrument, and without.
-HARDEST = [Twins("skewed", "weak", True, 1, True), Twins("binary", "strong", False, 1, False)]
+# In the population, these come nearest to a miss: of the risk difference, and of the mean difference.
+HARDEST = [Twins("normal", "weak", True, 1, True, 6.0), Twins("binary", "weak", True, 1, False, 6.0)]
 SAMPLED = [
     Twins("normal", "moderate", False, 1, False),
     Twins("skewed", "moderate", True, 3, False),
     Twins("binary", "strong", False, 3, True),
     Twins("rare", "moderate", True, 1, True),
-    *HARDEST,
+    HARDEST[0],
+    Twins("binary", "strong", False, 1, False),
 ]
 
 
@@ -115,22 +122,26 @@ def _given(law: Any, values: Any, *hidden: int) -> Any:
     return (law * values).sum(hidden, keepdims=True) / law.sum(hidden, keepdims=True).clip(1e-300)
 
 
-def _entropies(law: Any, *hidden: int) -> Any:
-    """Return the bits in z, in x given z, and in y given both, given all but some axes."""
-    sums = [entr(law.sum((*hidden, *range(last, _Y + 1)))).sum() for last in range(_Z, _Y + 2)]
-    return np.diff(sums) / math.log(2)
+def _gains(law: Any) -> Any:
+    """Return the bits that v saves on z, on x given z, and on y given both. Axes (part, w, v, 1, z, x, y)."""
+    seen = law.sum(_U, keepdims=True)
+    ratios = [seen.sum(later, keepdims=True) for later in ((_Z, _X, _Y), (_X, _Y), (_Y,), ())]
+    return np.diff([np.log2(one / one.sum(_V, keepdims=True)) + 0 * seen for one in ratios], axis=0)
 
 
 def _limits(twins: Twins, law: Any, amount: Any) -> tuple[Any, Any]:
-    """Return v's true bits and variances, as docs/means.md defines them, and the limits that `like` makes of those."""
+    """Return v's true bits, and the limits that `like` sets from its true measures."""
     added = _given(law, amount, _U, _Y) - _given(law, amount, _V, _U, _Y)
     added = _given(law, added, _U, _Z, _Y)
     variances = (law.sum((_U, _Z, _X, _Y), keepdims=True) * added**2).sum(axis=(0, _V)).ravel()
-    measured = np.append(_entropies(law, _V, _U) - _entropies(law, _U), variances)
+    gains, every = _gains(law), tuple(range(1, law.ndim + 1))
+    bits = own = (law * gains).sum(every)
+    if twins.exchangeable:
+        bits = np.r_[own[0], np.maximum((law * gains / 2 ** gains[0]).sum(every), 4 ** own[0] * own)[1:]]
     entropy = (
         entr(2 * law.sum((_U, _Z, _X, _Y))).sum() / 2 / math.log(2) if twins.law in _LOG_ODDS else math.inf
     )
-    return measured, twin_limits(measured, twins.times, twins.exchangeable, entropy)
+    return own, twin_limits(np.append(bits, variances), twins.times, twins.exchangeable, entropy)
 
 
 def _reach(ends: Any) -> float:
@@ -166,9 +177,9 @@ def _of_compliers(twins: Twins, law: Any, outcome: Any) -> float:
 def exact(twins: Twins) -> dict[str, Any]:
     """Return the `_reach` of each answer in the population, and of the risk difference under v's own influence."""
     law, amount = twins.population()
-    measured, limits = _limits(twins, law, amount)
+    own, limits = _limits(twins, law, amount)
     return asdict(twins) | {
-        "uncorrected": _of_risk(twins, law, twins.times * measured[:3]),
+        "uncorrected": _of_risk(twins, law, twins.times * own),
         "risk": _of_risk(twins, law, limits[:3]),
         "mean": _of_mean(twins, law, amount, limits),
         "complier, y": _of_compliers(twins, law, np.arange(2)),
@@ -213,6 +224,6 @@ def sampled(twins: Twins, rows: int, draws: int, multiples: int) -> dict[str, An
 def run(quick: bool) -> list[dict[str, Any]]:
     cells = [(one, 2000, 40, 10) for one in SAMPLED] + [(one, 200_000, 20, 0) for one in HARDEST]
     return [
-        *({"part": "exact"} | exact(one) for one in GRID[:: 24 if quick else 1]),
+        *({"part": "exact"} | exact(one) for one in GRID[:: 47 if quick else 1]),
         *({"part": "misses"} | sampled(*cell) for cell in ([(SAMPLED[0], 2000, 1, 1)] if quick else cells)),
     ]

@@ -50,12 +50,30 @@ def test_the_limits_are_a_normal_twins_own(times, exchangeable):
         orders = [(target, *given, *range(Z, target)) for target in (Z, X, Y)]
         return [math.log(left(*order) / left(*order, factor), 4) for order in orders]
 
+    wanted = bits(U, V)
     # What v adds to the mean at one x is linear in v, once z is averaged out.
     full, less = slopes(Y, V, Z, X), slopes(Y, Z, X)
     added = (full[0] + (full[1] - less[0]) * slopes(Z, V, X)[0]) ** 2
-    limits = twin_limits(np.array([*bits(V), added]), times, exchangeable, math.inf)
-    assert limits[:3] == pytest.approx(bits(U, V), abs=1e-12)
+    measured = np.array([*bits(V), added])
+    if exchangeable:
+        paths[Z, V] = 0.0
+        mixing = np.linalg.inv(np.eye(5) - paths)
+        covariance = mixing @ mixing.T
+        measured[1:3] = bits(V)[1:]
+    limits = twin_limits(measured, times, exchangeable, math.inf)
+    assert limits[:3] == pytest.approx(wanted, abs=1e-12)
     assert added * times < 0.7**2 * times <= limits[3]
+
+
+def test_a_twin_that_leaves_the_instrument_alone_keeps_the_tail_that_an_arm_lacks():
+    twins = Twins("rare", "moderate", False, 1, True, push=6.0)
+    law = twins.population()[0].sum(axis=5)
+    seen = law.sum(axis=2, keepdims=True)
+    chances = [one / one.sum(axis=4, keepdims=True) for one in (law, seen)]
+    truth = (law * np.log2(chances[0] / chances[1])).sum()
+    study = ivbits.adjust(twins.draw(60_000, 0), covariates=["v", "w"], **ROLES)
+    found = ivbits.falsify(study, like="v", exchangeable=True, budget=0.1).assumptions
+    assert 1.3 * found.benchmark.treatment < truth < found.twin.treatment < 2 * truth
 
 
 def test_a_rare_twin_is_covered_in_its_population():

@@ -23,7 +23,7 @@ class Benchmark(Influence):
         errors: The standard errors of the instrument's, the treatment's and the outcome's parts.
         in_noise: The parts that cannot be told from zero, which are taken at their upper 95% limits.
         unexplained: For each of the `covariates`, the share of its variance that the study's others leave. None
-            for a fixed effect.
+            if it has too many levels to predict.
     """
 
     covariates: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Measured:
     """
 
     def __init__(self, study: "CrossFit", scores: Callable[[Rows, int], Floats]) -> None:
-        self._scores = scores
+        self._study, self._scores = study, scores
         self.estimate = estimate = study.mean(scores)
         self.clear = estimate.lower(_NOISE_ALPHA) > 0
         # Fitting a useless covariate costs loss, but its influence is not below zero.
@@ -95,27 +96,48 @@ class Yardstick(Measured):
             [less.losses(rows, repeat) - full.losses(rows, repeat) for full, less in self._fits]
         )
 
+    @cached_property
+    def unlinked(self) -> Measured:
+        """The bits on the treatment and the outcome that the covariates would have if they left the instrument alone.
+
+        Rows are reweighted to make it so. Where an arm lacks some kinds of people that falls short, so a part is
+        never less than it would be for normal variables.
+        """
+        normal = 4 ** self.value[0]
+
+        def added(rows: Rows, repeat: int) -> Floats:
+            gains = self._gains(rows, repeat)
+            return np.asarray(gains * (2 ** -gains[:, :1] - normal) * [0, 1, 1])
+
+        more = self._study.mean(added).value > 0
+        return Measured(self._study, lambda *at: self._gains(*at) * [1, normal, normal] + more * added(*at))
+
 
 class Twin:
     """The limits that cover `times` hidden twins of a yardstick: three in bits, and then any on variance.
 
     Attributes:
         limits: Each is inf if none follows, at the estimates or at a measure's upper confidence limit.
-        slopes: How they move with what was measured. Axes (measure, limit).
+        upper: Those in bits, if every part were at its upper confidence limit.
+        covariance: Of those in bits.
     """
 
     def __init__(self, yardstick: Yardstick, times: float, exchangeable: bool, *variances: Measured) -> None:
-        self._measures = yardstick, *variances
+        bits = yardstick.unlinked if exchangeable and yardstick.value[0] else yardstick
+        at = partial(twin_limits, times=times, exchangeable=exchangeable, entropy=yardstick.entropy)
+        self._measures = bits, *variances
         self._value = np.hstack([one.value for one in self._measures])
         margins = [one.clear * (one.estimate.upper(_NOISE_ALPHA) - one.value) for one in self._measures]
         steps = np.hstack(margins).clip(_LEAST_STEP)
         # The limits curve upward, so a chord to the confidence limit is safe where a tangent is not.
         points = self._value + np.vstack([0 * steps, np.diag(steps)])
-        limits = np.array([twin_limits(point, times, exchangeable, yardstick.entropy) for point in points])
+        limits = np.array([*map(at, points)])
         self._finite = np.isfinite(limits).all(axis=0)
         self.limits: Floats = np.where(self._finite, limits[0], math.inf)
         self._centre, *raised = np.where(self._finite, limits, 0.0)
-        self.slopes: Floats = (raised - self._centre) / steps[:, None]
+        self._slopes = (raised - self._centre) / steps[:, None]
+        self.covariance = bits.estimate.combination(self._slopes[:3, :3].T).covariance
+        self.upper = at(np.maximum(bits.estimate.upper(_NOISE_ALPHA), bits.value))
 
     @property
     def influence(self) -> Influence:
@@ -125,7 +147,7 @@ class Twin:
     def terms(self, rows: Rows, repeat: int) -> Floats:
         """Return scores whose means are the limits, or 0 where there is none. Axes (row, limit)."""
         measured = np.hstack([one.terms(rows, repeat) for one in self._measures])
-        return np.asarray(self._centre + (measured - self._value) @ self.slopes)
+        return np.asarray(self._centre + (measured - self._value) @ self._slopes)
 
 
 def _own_part(study: "CrossFit", name: str, group: tuple[str, ...]) -> tuple[float | None, float]:
@@ -133,10 +155,10 @@ def _own_part(study: "CrossFit", name: str, group: tuple[str, ...]) -> tuple[flo
     sample = study.sample
     values = _values(sample, name)
     levels, level = np.unique(values, return_inverse=True)
-    known = ~np.isnan(values)
-    if len(levels) <= (2 + (not known.all()) if name in sample.numbers else MOST_DUMMIES):
+    known, amount = ~np.isnan(values), name in sample.numbers and name not in study.description.fixed_effects
+    if len(levels) <= (2 + (not known.all()) if amount else MOST_DUMMIES):
         target, actual = Target(name, lambda _: level, len(levels)), np.eye(len(levels))[level]
-    elif name in sample.numbers:
+    elif amount:
         target, actual = Target(name, lambda _: values), values[:, None]
     else:
         return None, math.inf

@@ -18,14 +18,13 @@ def twin_limits(measured: Floats, times: float, exchangeable: bool, entropy: flo
     Args:
         measured: The covariate's bits on the instrument, the treatment and the outcome, and then any variances
             that it adds to the outcome's mean under a treatment.
-        exchangeable: Whether the twins leave the instrument alone, even if the covariate moves it.
+        exchangeable: Whether the twins leave the instrument alone, even if the covariate moves it. Its other bits
+            must then be those that it would have if it did not.
         entropy: The covariate's, given the others. Under one bit, it acts on only that share of people.
     """
     share, variances = min(entropy, 1.0), measured[3:]
     bits = measured[:3] / share
-    # The instrument then explains a part of the covariate and none of a twin, which is that much the stronger.
-    shared, multiple = (bits * [0, 1, 1], times * 4 ** bits[0]) if exchangeable else (bits, times)
-    left, parts = 1 - multiple * (4 ** shared.cumsum() - 1), np.full(3, math.inf)
+    left, parts = 1 - times * (4 ** (bits * [not exchangeable, 1, 1]).cumsum() - 1), np.full(3, math.inf)
     parts[left > 0] = np.diff(np.log2(1 / left[left > 0]) / 2, prepend=0.0)
     growth = times * 16 ** (bits + parts)[:2].sum()
     return np.append(share * parts, growth * variances if growth < math.inf else variances + growth)

@@ -20,9 +20,7 @@ from ivbits.inference.fit import Target
 from ivbits.models.assumptions import InfluenceLimit
 from ivbits.models.prices.groups import Chances
 from ivbits.models.prices.lists import PriceLists, Scores
-from ivbits.models.twin import twin_limits
 
-_BENCHMARK_ALPHA = 0.025
 _SLACK = 0.25  # Of the way from the mean slope to the steepest. It leaves the fits' error of second order.
 
 
@@ -58,10 +56,7 @@ class Lost:
         """Take a benchmark, which the lost cannot help to measure, at its upper confidence limit."""
         if not limit.like:
             return limit
-        yardstick = self._study.benchmark(limit.like)
-        parts = np.maximum(yardstick.estimate.upper(_BENCHMARK_ALPHA), yardstick.value)
-        parts = twin_limits(parts, limit.times, limit.exchangeable, yardstick.entropy)
-        least = np.minimum(astuple(limit.bits), [*parts, np.inf]).tolist()
+        least = np.minimum(astuple(limit.bits), [*limit.twin(self._study).upper, np.inf]).tolist()
         return Limit(InfluenceLimit(*least), exchangeable=limit.exchangeable)
 
 

@@ -217,8 +217,7 @@ def _limits(study: CrossFit, limit: Limit) -> tuple[Floats, Floats]:
     bits, covariance = np.append(astuple(limit.bits), [math.inf] * 3), np.zeros((len(_PARTS),) * 2)
     if limit.like:
         twin = limit.twin(study)
-        bits[_LIKE] = twin.limits
-        covariance[_LIKE, _LIKE] = study.benchmark(limit.like).estimate.combination(twin.slopes.T).covariance
+        bits[_LIKE], covariance[_LIKE, _LIKE] = twin.limits, twin.covariance
     if limit.exchangeable:
         bits[[0, _LIKE.start]] = math.inf
     return _NATS * bits, _NATS**2 * covariance
