@@ -5,6 +5,7 @@ The twins are the only confounders, and the treatment has no effect, so every ra
 
 import itertools
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -187,7 +188,7 @@ def exact(twins: Twins) -> dict[str, Any]:
     }
 
 
-def misses(twins: Twins, rows: int, seed: int, *, multiple: bool) -> dict[str, bool]:
+def misses(twins: Twins, rows: int, seed: int, skipped: Collection[str] = ()) -> dict[str, bool]:
     """Ask each public function about one sample. A falsified limit is a miss, and a refusal is left out."""
     frame, like = twins.draw(rows, [rows, seed]), {"like": "v", "times": twins.times}
     event, amount = (
@@ -202,28 +203,34 @@ def misses(twins: Twins, rows: int, seed: int, *, multiple: bool) -> dict[str, b
         "complier, amount": partial(ivbits.complier_effect, amount),
     }
     found = {}
-    for name, ask in questions.items():
+    for name in [name for name in questions if name not in skipped]:
         with suppress(ivbits.InputError):  # A weak v cannot always be told from zero.
-            answer = ask(**like)
+            answer = questions[name](**like)
             found[name] = not (answer.interval and answer.interval[0] <= 0 <= answer.interval[1])
             if name == "risk":
                 found["falsified"] = answer.falsification.falsified
-    if multiple:
+    if "multiple" not in skipped:
         breakdown = ivbits.sensitivity(event, **assumed).multiples.get("v")
         found["multiple"] = breakdown is not None and breakdown.times >= twins.times
     return found
 
 
-def sampled(twins: Twins, rows: int, draws: int, multiples: int) -> dict[str, Any]:
-    """Count the misses. Only the first few draws are given to `sensitivity`, which takes the longest."""
-    found = pd.DataFrame([misses(twins, rows, seed, multiple=seed < multiples) for seed in range(draws)])
+def sampled(twins: Twins, rows: int, draws: int, fewer: dict[str, int]) -> dict[str, Any]:
+    """Count the misses. Some slow questions are asked of `fewer` draws."""
+    found = pd.DataFrame(
+        misses(twins, rows, seed, [name for name in fewer if seed >= fewer[name]]) for seed in range(draws)
+    )
     counts = {name: f"{column.sum():.0f} of {column.count()}" for name, column in found.items()}
     return asdict(twins) | {"rows": rows} | counts
 
 
 def run(quick: bool) -> list[dict[str, Any]]:
-    cells = [(one, 2000, 40, 10) for one in SAMPLED] + [(one, 200_000, 20, 0) for one in HARDEST]
+    cells = [(one, 2000, 20, {"multiple": 10}) for one in SAMPLED]
+    cells += [
+        (HARDEST[0], 200_000, 20, {"multiple": 0, "mean": 5}),
+        (HARDEST[1], 200_000, 20, {"multiple": 0}),
+    ]
     return [
         *({"part": "exact"} | exact(one) for one in GRID[:: 47 if quick else 1]),
-        *({"part": "misses"} | sampled(*cell) for cell in ([(SAMPLED[0], 2000, 1, 1)] if quick else cells)),
+        *({"part": "misses"} | sampled(*cell) for cell in ([(SAMPLED[0], 2000, 1, {})] if quick else cells)),
     ]

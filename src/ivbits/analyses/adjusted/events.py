@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -144,8 +144,10 @@ class Events:
         """Return terms whose means are the `_limits`, with axes (row, limit)."""
         bits = np.tile([*astuple(limit.bits), 0.0, 0.0, 0.0], (len(rows), 1))
         if limit.like:
-            twin = limit.twin(self._study)
-            (bits[:, _LIKE],) = self._latest(limit, rows, repeat, lambda: [twin.terms(rows, repeat)])
+            terms = partial(limit.twin(self._study).terms, rows, repeat)
+            # The fits keep the sample's predictions, and a search tries too many limits to keep each one's terms.
+            kept = rows is self._study.sample
+            bits[:, _LIKE] = terms() if kept else self._latest(limit, rows, repeat, lambda: [terms()])[0]
         return np.asarray(_NATS * bits)
 
     def _latest(
