@@ -227,7 +227,7 @@ def sampled(twins: Twins, rows: int, draws: int, fewer: dict[str, int]) -> dict[
 def run(quick: bool) -> list[dict[str, Any]]:
     cells = [(one, 2000, 20, {"multiple": 10}) for one in SAMPLED]
     cells += [
-        (HARDEST[0], 200_000, 20, {"multiple": 0, "mean": 5}),
+        (HARDEST[0], 200_000, 20, {"multiple": 0, "mean": 6}),
         (HARDEST[1], 200_000, 20, {"multiple": 0}),
     ]
     return [

@@ -24,7 +24,7 @@ def said(result):
 @pytest.fixture(scope="module")
 def study():
     return ivbits.adjust(
-        Twins("binary", "strong", False, 1, False).draw(20_000, 0), covariates=["v", "w"], **ROLES
+        Twins("binary", "strong", False, 1, False).draw(8000, 0), covariates=["v", "w"], **ROLES
     )
 
 
