@@ -91,8 +91,8 @@ class Assumptions:
         attrition: True keeps in the people with no outcome, who could have had any. A number is the most by which
             their risk differs from that of the rest in their stratum, arm and treatment. True is stored as 1.
         benchmark: In a result, the influence that was measured for `like`.
-        twin: The limits that follow from it, with None for a part that has none. None in a result of version 0.1.0,
-            whose limits were `times` the benchmark, and too small for a twin.
+        twin: The limits that follow from it, with None for a part that has none. None in a result of version 0.2.0
+            or before, whose limits were `times` the benchmark, and too small for a twin.
         variances: In a result for a study's mean, pairs of a treatment and the most variance in the outcome under it
             that U explains. They take the place of the outcome's part of the influence.
     """

@@ -145,7 +145,7 @@ class Sensitivity(Result):
             fastest. Empty unless asked for. For a table with sampling error, `bounds` only repeats `interval`.
         benchmarks: The influence of each covariate of a study.
         twins: The limits that each sets as `like`, under the instrument's `assumptions`. Empty in a result of
-            version 0.1.0, whose multiples were of the benchmark itself.
+            version 0.2.0 or before, whose multiples were of the benchmark itself.
         multiples: For each of a study's `benchmarks`, the breakdown as `times` with that as `like`. None where the
             conclusion holds at no multiple that the data allow.
         multiples_exchangeable: Whether those leave the instrument alone, as they do with `exchangeable=True`.
