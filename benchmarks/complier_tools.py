@@ -51,7 +51,9 @@ def linear(name, rows, z, x, y, covariates):
         pd.get_dummies(rows[z], prefix="z", drop_first=True, dtype=float),
         rows[covariates].astype(float),
     )
-    theirs = IV2SLS(rows[y], controls.assign(constant=1.0), rows[x], arms).fit(cov_type="robust", debiased=True)
+    theirs = IV2SLS(rows[y], controls.assign(constant=1.0), rows[x], arms).fit(
+        cov_type="robust", debiased=True
+    )
     invert = inverse_anderson_rubin_test if found.rank == 1 else inverse_conditional_likelihood_ratio_test
     arrays = (frame.to_numpy(float) for frame in (arms, rows[[x]], rows[y]))
     confidence_set = invert(*arrays, C=controls.to_numpy() if covariates else None)

@@ -17,6 +17,7 @@ from scipy.special import entr, expit
 
 import ivbits
 from benchmarks.means import in_closed_form
+from ivbits.complier.omitted_variable import TOGETHER
 from ivbits.core.variable import numbered
 from ivbits.models.twin import twin_limits
 
@@ -166,13 +167,22 @@ def _of_mean(twins: Twins, law: Any, amount: Any, limits: Any) -> float:
     return _reach(in_closed_form(joint, means, nats, twins.exchangeable))
 
 
-def _of_compliers(twins: Twins, law: Any, outcome: Any) -> float:
-    """Return the moment's bias over the most that docs/complier.md allows for it."""
-    pair = np.arange(2)[:, None, None], outcome
+def _of_compliers(twins: Twins, law: Any, outcome: Any, noise: float = 0.0) -> float:
+    """Return the moment's bias over the most that docs/complier.md allows: the LATE's, or the linear one's if larger."""
+    pair, reaches = (np.arange(2)[:, None, None], outcome), []
     seen = [_given(law, one, _U, _Z, _X, _Y) for one in pair]
-    added = [(law * (mean - _given(law, mean, _V, _U, _Z, _X, _Y)) ** 2).sum() for mean in seen]
-    bias = (law * (pair[0] - seen[0]) * (outcome - seen[1])).sum()
-    return float(abs(bias) / (twins.times * math.sqrt(math.prod(added))))
+    for scales in ((1 / (seen[0] * (1 - seen[0])), 1), (1, 1)):
+        left = [scale * (one - mean) for scale, one, mean in zip(scales, pair, seen, strict=True)]
+        moved = [
+            scale * (mean - _given(law, mean, _V, _U, _Z, _X, _Y))
+            for scale, mean in zip(scales, seen, strict=True)
+        ]
+        added, whole = (np.array([(law * one**2).sum() for one in both]) for both in (moved, left))
+        allowed = twins.times * np.sqrt(
+            np.prod(added * (1 + TOGETHER * added / (whole + np.array([0, noise]))))
+        )
+        reaches.append(abs((law * left[0] * left[1]).sum()) / allowed)
+    return float(max(reaches))
 
 
 def exact(twins: Twins) -> dict[str, Any]:
@@ -184,7 +194,7 @@ def exact(twins: Twins) -> dict[str, Any]:
         "risk": _of_risk(twins, law, limits[:3]),
         "mean": _of_mean(twins, law, amount, limits),
         "complier, y": _of_compliers(twins, law, np.arange(2)),
-        "complier, amount": _of_compliers(twins, law, amount),
+        "complier, amount": _of_compliers(twins, law, amount, noise=1.0),
     }
 
 

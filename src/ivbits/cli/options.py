@@ -238,10 +238,10 @@ ASSUMPTIONS: Group = (
         option(
             "--like",
             "A,B,...",
-            "With --adjust: hidden confounding has no more influence than these covariates, on the instrument too.",
+            "With --adjust: hidden confounding has no more influence than a twin of these, on the instrument too.",
             split,
         ),
-        option("--times", "K", "With --like: this many times their influence. Default: 1.", type=float),
+        option("--times", "K", "With --like: this many twins. Default: 1.", type=float),
         flag(
             "--exchangeable randomised", "With --like: the instrument is independent of the hidden factors."
         ),

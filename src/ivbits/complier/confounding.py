@@ -68,7 +68,7 @@ def under_confounding(
         found = replace(found, confidence_set=pieces, limit=VarianceLimit(*limit.share, limit.share[1]))
     if limit.like is not None and limit.without is not None:
         gained = _squares_without(design, limit.without, moment, instrument) - left
-        benchmark = explained(sample, score, scores, gained, critical)
+        benchmark = replace(explained(sample, score, scores, gained, critical), whole=everything.totals)
         allowed = VarianceLimit(*_shares(benchmark, everything, limit), like=limit.like, times=limit.times)
         found = replace(found, confidence_set=benchmark.confidence_set(limit.times), limit=allowed)
         times = benchmark.breakdown()

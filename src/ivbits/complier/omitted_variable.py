@@ -17,6 +17,9 @@ from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
 
 _HALVINGS = 30
+# Where a chance levels off, a covariate and its twin do more together than apart. The twin's sum of squares is taken to
+# pass the covariate's by this many times the covariate's share of the whole.
+TOGETHER = 2.5
 
 
 def squares(index: Floats, responses: Floats) -> Floats:
@@ -31,16 +34,26 @@ class Explained:
 
     Attributes:
         covariance: Of the score's two parts and then the four totals.
+        whole: If they are a covariate's, the totals of all `squares`. Its twin is then allowed a little more.
     """
 
     score: Score
     totals: Floats
     covariance: Floats
     critical: float
+    whole: Floats | None = None
+
+    def mixes(self, directions: Floats) -> Floats:
+        """Return the weights on the totals that give A_Z and A_W. Axes (part, direction, square)."""
+        mixes = _mixes(directions)
+        shares = (
+            0 if self.whole is None else ratio((mixes @ self.totals).clip(0), mixes @ self.whole)[..., None]
+        )
+        return np.asarray(mixes * (1 + TOGETHER * shares))
 
     def parts(self, directions: Floats) -> tuple[Floats, Floats]:
         """Return A_Z and A_W, and their standard errors. Axes (part, direction)."""
-        mixes = _mixes(directions)
+        mixes = self.mixes(directions)
         variances = np.einsum("pdi,ij,pdj->pd", mixes, self.covariance[2:, 2:], mixes)
         return mixes @ self.totals, np.sqrt(np.maximum(variances, 0))
 
@@ -50,7 +63,7 @@ class Explained:
         roots = np.sqrt(np.maximum(parts, 0))
         # The root's slope is infinite at zero, so take the chord to its upper confidence limit.
         upper = np.sqrt(roots**2 + self.critical * errors)
-        gradient = times * np.einsum("pd,pdi->di", ratio(roots[::-1], roots + upper), _mixes(directions))
+        gradient = times * np.einsum("pd,pdi->di", ratio(roots[::-1], roots + upper), self.mixes(directions))
         total, variance = directions @ self.score.totals, self.score.variance(directions)
         signed = np.sign(total)[:, None] * directions
         added = np.einsum(

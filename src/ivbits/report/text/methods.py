@@ -131,6 +131,10 @@ def _of_bounds(found: Bounds) -> list[str]:
             f"region, whose radius {_RADIUS.get(found.region, '')}."
         )
         said.append("The table is taken as a known distribution." if table.exact else sampled)
+        pooled = (
+            "Near a limit of zero, the interval is that of the pooled arms, widened by a bound on its bias."
+        )
+        said.append(pooled * (found.region == "profile" and found.assumptions.limited and not table.exact))
         said.append(
             "The counts were first adjusted for the design effect." * bool(table.weights or table.clusters)
         )
