@@ -77,7 +77,7 @@ LOCAL = {
     "shuffled": lambda: ROWS.sample(frac=1, random_state=0),
     "nullable": lambda: ROWS.convert_dtypes(),
     "categorical": lambda: ROWS.astype({"^x.*$": "category", "dose": "category"}),
-    "polars": lambda: pl.from_pandas(ROWS, nan_to_null=False),
+    "polars": lambda: pl.from_pandas(ROWS.astype({"^x.*$": "string", "age": "string"}), nan_to_null=False),
     "lazy polars": lambda: pl.from_pandas(ROWS).lazy(),
     "pyarrow": lambda: pa.Table.from_pandas(ROWS),
     "duckdb": lambda: duckdb.connect().from_df(ROWS),

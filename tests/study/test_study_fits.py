@@ -46,6 +46,9 @@ def test_units_change_no_fit():
     ]
     plain, other = (study.fit(study.number("amount")).loss for study in studies)
     assert other == pytest.approx(plain, rel=0.01)
+    scaled = ivbits.adjust(rescaled, **ROLES, covariates=["v0", "v1"], linear=True)
+    plain = ivbits.adjust(frame, **ROLES, covariates=["v0", "v1"], linear=True)
+    assert ivbits.complier_effect(scaled).interval == pytest.approx(ivbits.complier_effect(plain).interval)
 
 
 def test_two_way_folds_share_neither_cluster_with_their_model():

@@ -37,6 +37,8 @@ def means(
     A complier counts as the estimate counts them, by index·X̃. Everyone counts as they would if all complied.
     """
     sample, stage, treatment = moment.sample, moment.design.stage, moment.design.residuals[:, 1:]
+    scale = abs(covariates).max() or 1.0
+    covariates = covariates / scale
     moved = moment.index * treatment[:, 0] * known
     reach = (
         moment.index * (moment.index if stage.rank == 1 else stage.fitted(treatment)[:, 0])
@@ -52,8 +54,8 @@ def means(
         variances += way.sign * (
             (each**2).sum(axis=0) - 2 * found * (plain @ each) + found**2 * (plain @ plain)
         )
-    return (
-        found,
+    errors, everyone = (
         np.sqrt(np.maximum(variances, 0)) / abs(total),
         counted @ covariates / (counted.sum() or np.nan),
     )
+    return scale * found, scale * errors, scale * everyone

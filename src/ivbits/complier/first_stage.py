@@ -12,7 +12,7 @@ from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Way, indicators, spread_over, summed
 
 # Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.
-_FEW_LEVELS, _MOST_WORK = 64, 2e10
+_FEW_LEVELS, _MOST_WORK = 64, 5e9
 _PROBES, _MOST_RAISED = 64, 4.0
 # If more than this share of the rows have an instrument that no other cluster has, clusters cannot be left out.
 _MOST_STRANDED = 0.25

@@ -136,11 +136,12 @@ def _controls(study: CrossFit, without: Collection[str]) -> Columns:
     values: list[Floats] = []
     for column in (_numbers(study, name) for name in sorted(set(study.numeric) - set(without))):
         unknown = np.isnan(column)
-        values += (
-            [np.where(unknown, np.nansum(column) / max((~unknown).sum(), 1), column), 1.0 * unknown]
-            if unknown.any()
-            else [column]
-        )
+        # Scaled, so that no square overflows.
+        column = np.nan_to_num(column) / (np.nanmax(np.abs(column), initial=0) or 1.0)
+        values += [
+            column + unknown * column.sum() / max((~unknown).sum(), 1),
+            *[1.0 * unknown] * bool(unknown.any()),
+        ]
     return _columns(
         study, [_levels(study, name) + 1 for name in sorted(set(study.always_levels) - set(without))], values
     )

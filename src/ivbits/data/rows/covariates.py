@@ -74,7 +74,7 @@ def _is_copy(sample: Rows, one: str, other: str) -> bool:
         pair = np.stack([sample.numbers[one], sample.numbers[other]])
         pair = pair[:, ~np.isnan(pair).any(axis=0)]
         varies = pair.shape[1] > _FEW_LEVELS and np.ptp(pair, axis=1).all()
-        return bool(varies and abs(np.corrcoef(pair)[0, 1]) > 1 - 1e-6)
+        return bool(varies and abs(np.corrcoef(pair / np.ptp(pair, axis=1)[:, None])[0, 1]) > 1 - 1e-6)
     if one not in sample.levels or other not in sample.levels:
         return False
     first, second = sample.levels[one] + 1, sample.levels[other]
