@@ -291,3 +291,13 @@ def test_a_placebo_of_one_arm_is_not_tested():
     rows, _ = drawn(ordinary.sites)
     study = ivbits.adjust(rows.assign(before=rows.y.where(rows.z == 1)), **ROLES, placebos="before")
     assert "not tested" in words(ivbits.balance(study))
+
+
+def test_learners_join_with_few_clusters():
+    rng = np.random.default_rng(0)
+    v = rng.normal(size=2000)
+    rows = ordinary.measured(
+        rng, np.abs(v) + rng.normal(size=2000), 3 * np.abs(v), v=v, site=np.arange(2000) % 10
+    )
+    found = effect(rows, {"covariates": "v", "cluster": "site"}, repeats=1)
+    assert holds(found) and found.interval[1] < found.two_stage.value

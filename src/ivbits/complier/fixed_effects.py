@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.errors import InputError
-from ivbits.inference.variance import indicators, renumbered, summed
+from ivbits.inference.variance import indicators, is_function, renumbered, summed
 
 # With more levels than this outside the first factor, S is not factorised, and conjugate gradients solve it.
 _MOST_FACTORISED = 4000
@@ -36,7 +36,7 @@ class FixedEffects:
             np.zeros(len(mass), np.intp)
         ]
         # A factor that is constant within the first one's levels adds nothing.
-        self.others = [one for one in others if not _is_function(one, self.first)]
+        self.others = [one for one in others if not is_function(one, self.first)]
         self.sizes, self._mass = summed(self.first, mass), mass
         self._averaging = indicators(self.first, mass / self.sizes[self.first]).T
         self.rank, self._root = len(self.sizes), None
@@ -91,12 +91,6 @@ class FixedEffects:
                 )
             effects.append(solution)
         return np.column_stack(effects)
-
-
-def _is_function(values: Indices, level: Indices) -> bool:
-    example = np.zeros(level.max() + 1, np.intp)
-    example[level] = values
-    return bool((example[level] == values).all())
 
 
 def _islands(first: Indices, second: Indices) -> int:

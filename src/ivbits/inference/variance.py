@@ -141,3 +141,10 @@ def crossed(*factors: Indices) -> Indices:
 def spread_over(level: Indices, unit: Indices) -> Indices:
     """Count the units in which each level has rows."""
     return np.bincount(np.unique(level << 32 | unit) >> 32)
+
+
+def is_function(values: Floats | Indices, level: Indices) -> bool:
+    """Whether the values are the same within each level."""
+    example = np.zeros(level.max() + 1)
+    example[level] = values
+    return bool((example[level] == values).all())

@@ -15,14 +15,14 @@ from ivbits.inference.design_effect import ratio
 from ivbits.inference.learners.features import Features
 from ivbits.inference.learners.leftovers import smoothers
 from ivbits.inference.shared_error import beyond_noise
-from ivbits.inference.variance import SMALL_BLOCK, renumbered, spread_over
+from ivbits.inference.variance import SMALL_BLOCK, is_function, renumbered, spread_over
 from ivbits.studies.learners import Learner, Lesson, Predict
 
 # A learner joins if its held-out predictions go with any target by this many standard errors.
 _JOINS = 2.0
 # The learners have fitted what the smoothers see most easily, so a smoother's finding must be clearer than for bounds.
 _STRICTER = 3.0
-# Each takes three degrees of freedom, of which few clusters have few to spare.
+# With covariates of whole clusters, each takes three of the clusters' degrees of freedom.
 _UNITS_FOR_A_LEARNER = 12
 # The bias that is left is taken to be this many times the one that was found, up to one standard error. Or, if that is
 # more, this many times the covariance of the models' noise, which is the only part of their error that the folds show.
@@ -115,7 +115,8 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
     names = [
         name for name in tried if _helps(controls, _held_out(tried[name], features, splits[0][first]), left)
     ]
-    names = names[: int(design.sample.units // _UNITS_FOR_A_LEARNER)]
+    if design.sample.clusters and any(is_function(one, parts[first]) for one in features.values.T):
+        names = names[: max(int(design.sample.units // _UNITS_FOR_A_LEARNER), 1)]
     columns, shared = [], []
     for fold in splits if names else ():
         models = [
@@ -130,9 +131,7 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
     common = [at for at in sorted(set(codes)) if codes.count(at) > school.folds * max(len(columns), 1) / 2]
     # The levels of what clusters or blocks share would be those groups' own, and could absorb the instrument.
     levels = [school.features.codes[:, at] for at in common if school.allows]
-    factors = tuple(
-        one for one in levels if parts.max() + 1 == len(parts) or spread_over(parts, one).max() > 1
-    )
+    factors = tuple(one for one in levels if parts.max() + 1 == len(parts) or not is_function(one, parts))
     if names or factors:
         added = Columns(factors, np.mean(columns, axis=0) if names else design.responses[:, :0])
         design = replace(design, controls=design.controls + added)
