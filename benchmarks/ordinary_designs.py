@@ -29,11 +29,11 @@ def measure(name, seeds):
     """Set our median width against that of the narrowest peer that holds its level."""
     widths, missed = np.array([trial(name, seed) for seed in seeds]).transpose(2, 1, 0)
     (width, *widths), (misses, *theirs) = np.sort(widths)[:, len(seeds) // 2], missed.mean(axis=1)
-    peers = sorted(
-        zip(widths, theirs, DESIGNS[name][1], strict=True), key=lambda one: (one[1] > MOST_MISSES, one[0])
+    holding = sorted(
+        one for one in zip(widths, theirs, DESIGNS[name][1], strict=True) if one[1] <= MOST_MISSES
     )
     row = {"design": name, "draws": len(seeds), "misses": misses}
-    for least, rate, peer in peers[:1]:
+    for least, rate, peer in holding[:1]:
         row |= {
             "peer": peer,
             "its misses": rate,
