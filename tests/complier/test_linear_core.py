@@ -13,7 +13,7 @@ from ivbits.complier import first_stage, fixed_effects
 from ivbits.complier.projection import Columns, Projection
 from ivbits.inference.variance import Sample
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:::pyfixest")
 
 
 @pytest.fixture(scope="module")
