@@ -38,7 +38,7 @@ def means(
     """
     sample, stage, treatment = moment.sample, moment.design.stage, moment.design.residuals[:, 1:]
     scale = abs(covariates).max() or 1.0
-    covariates = covariates / scale
+    covariates = csr_array(covariates / scale)
     moved = moment.index * treatment[:, 0] * known
     reach = (
         moment.index * (moment.index if stage.rank == 1 else stage.fitted(treatment)[:, 0])
