@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ivbits.complier.projection import Columns, Projection, orthonormal
 from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Way, indicators, spread_over, summed
 
@@ -107,7 +108,16 @@ class FirstStage:
             return np.asarray(mass * self.controls.residuals((given @ weights)[:, None])[:, 0] @ given)
 
         gram = LinearOperator((given.shape[1],) * 2, product, dtype=float)
-        return np.asarray(given @ cg(gram, mass * fitted @ given, rtol=1e-9)[0])
+        weights, failed = cg(gram, mass * fitted @ given, rtol=1e-9)
+        if failed:  # An unfinished mixture could understate a benchmark.
+            raise InputError(
+                "The instruments are too nearly collinear for ",
+                Parameter("like"),
+                ". Give a ",
+                Parameter("share"),
+                ".",
+            )
+        return np.asarray(given @ weights)
 
 
 def stranded(unit: Indices, instruments: Columns) -> Mask:
