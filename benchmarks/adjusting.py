@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import ivbits
 from benchmarks.studies import Design
 from ivbits.data.rows import reading
-from ivbits.inference.crossfit import CrossFit
+from ivbits.studies.nuisance.crossfit import CrossFit
 
 LARGE = Design(covariates=20)
 CHUNK = 250_000

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import ivbits
 from benchmarks.studies import Design
 from ivbits.core.variable import numbered
-from ivbits.models.twin import twin_limits
+from ivbits.studies.twin import twin_limits
 
 _STRATA = 60
 _QUESTIONS = {

@@ -7,7 +7,7 @@ import numpy as np
 import ivbits
 from benchmarks import influence_cases
 from ivbits import simulate
-from ivbits.models.paper.theorem import information_bounds
+from ivbits.tables.paper.theorem import information_bounds
 
 LEAK = (0.01, 0.3)
 # Each family's options for a continuous U, its simulator for a discrete one, and what is asked of its tables.

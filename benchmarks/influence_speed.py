@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.influence_grid import gridded_minimum
 from ivbits import example, simulate
 from ivbits.core.contrast import Contrast
-from ivbits.models.assumptions import InfluenceLimit, ModelClass
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Effort, Goal, Least
-from ivbits.models.influence.bracket import bracket
 from ivbits.optimize.work import Work
+from ivbits.tables.influence.bracket import bracket
+from ivbits.tables.model.assumptions import InfluenceLimit, ModelClass
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Effort, Goal, Least
 
 DIFFERENCE = np.array([[0.0, -1.0], [0.0, 1.0]])
 ACCURACY = 1e-3

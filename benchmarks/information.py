@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from ivbits import simulate
-from ivbits.models.paper.theorem import information_bounds
+from ivbits.tables.paper.theorem import information_bounds
 
 
 def cvxpy_bounds(joint, treatment, scores, *, confounding, leakage, exchangeable):

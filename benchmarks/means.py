@@ -15,9 +15,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 import ivbits
 from benchmarks.studies import Design
-from ivbits.models.means import bias
-from ivbits.models.means.coin import Coin
-from ivbits.models.means.prices import Chooser, Problem, Weighting
+from ivbits.studies.means import bias
+from ivbits.studies.means.coin import Coin
+from ivbits.studies.means.prices import Chooser, Problem, Weighting
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 _POPULATION = 100_000

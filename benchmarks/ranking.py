@@ -7,7 +7,7 @@ import pandas as pd
 
 import ivbits
 from ivbits.data.candidates import tabulate_candidates
-from ivbits.inference.relevance import relevance
+from ivbits.tables.relevance import relevance
 
 ROLES = {"treatment": "x", "outcome": "y"}
 rank = partial(ivbits.rank, candidates=["z1", "z2"], budget=0.3, **ROLES)

@@ -12,13 +12,13 @@ import numpy as np
 import ivbits
 from benchmarks.scip import scip_effect
 from benchmarks.sweep import numpy_sweep_seconds
-from ivbits.analyses.tables.budget import is_large
-from ivbits.analyses.tables.extremes import extremes
 from ivbits.core.estimand import Estimand
-from ivbits.inference.region import as_given
-from ivbits.models.assumptions import EntropyLimit, ModelClass
-from ivbits.models.goal import Effort
 from ivbits.optimize.work import Work
+from ivbits.tables.budget import is_large
+from ivbits.tables.extremes import extremes
+from ivbits.tables.model.assumptions import EntropyLimit, ModelClass
+from ivbits.tables.model.goal import Effort
+from ivbits.tables.regions.region import as_given
 
 
 def timed(function, *arguments, **keywords):

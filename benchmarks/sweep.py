@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import ivbits
-from ivbits.models.paper.latent_search import beta_grid, measure
+from ivbits.tables.paper.latent_search import beta_grid, measure
 
 GRID, ITERATIONS = 100, 200
 

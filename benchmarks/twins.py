@@ -19,7 +19,7 @@ import ivbits
 from benchmarks.means import in_closed_form
 from ivbits.complier.omitted_variable import TOGETHER
 from ivbits.core.variable import numbered
-from ivbits.models.twin import twin_limits
+from ivbits.studies.twin import twin_limits
 
 _LOG_ODDS = {"binary": 0.0, "rare": -2.2}
 _STRENGTHS = {"weak": 0.3, "moderate": 0.7, "strong": 1.2}

@@ -15,11 +15,11 @@ import ivbits
 from benchmarks.calibration.truths import binary
 from benchmarks.designs import cases_and_controls
 from benchmarks.studies import Design
-from ivbits.analyses.tables.problem import Problem
-from ivbits.models.assumptions import MonotoneResponse
-from ivbits.models.goal import Effort, Goal, Least
-from ivbits.models.solve import bracket
 from ivbits.optimize.work import Work
+from ivbits.tables.model.assumptions import MonotoneResponse
+from ivbits.tables.model.goal import Effort, Goal, Least
+from ivbits.tables.problem import Problem
+from ivbits.tables.solve import bracket
 
 UPTAKE = [(0.3, 0.7)]
 

@@ -14,16 +14,16 @@ from scipy.optimize import brentq
 from scipy.special import kl_div
 
 import ivbits
-from ivbits.analyses.tables.extremes import extremes
-from ivbits.analyses.tables.model_class import model_class
 from ivbits.core.arrays import normalised
 from ivbits.core.estimand import Estimand
-from ivbits.inference.region import Sampling
-from ivbits.models.assumptions import EntropyLimit, Exchangeable, NoDefiers
-from ivbits.models.goal import Bracket, Effort, Goal, Least
-from ivbits.models.pooled import beside_textbook
-from ivbits.models.solve import bracket
 from ivbits.optimize.work import Work
+from ivbits.tables.extremes import extremes
+from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, NoDefiers
+from ivbits.tables.model.goal import Bracket, Effort, Goal, Least
+from ivbits.tables.model_class import model_class
+from ivbits.tables.pooled import beside_textbook
+from ivbits.tables.regions.region import Sampling
+from ivbits.tables.solve import bracket
 
 ALPHA = 0.05
 CONTRAST = {"treated": 1, "control": 0, "event": 1}  # That of every truth, however many levels it has.

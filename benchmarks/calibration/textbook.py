@@ -15,7 +15,7 @@ from benchmarks.calibration.designs import independent, lognormal, survey
 from benchmarks.calibration.rates import ALPHA, asked_of, error, misses, sampling_of
 from benchmarks.calibration.truths import Truth, binary, known, plain, stratified, unconfounded
 from ivbits.core.arrays import normalised
-from ivbits.inference.textbook import textbook_law
+from ivbits.tables.regions.textbook import textbook_law
 
 FIRST_ALPHA = 0.95 * ALPHA  # What the second region leaves.
 LINKS = {

@@ -5,22 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ivbits import simulate as simulate
-    from ivbits.analyses.adjust import adjust as adjust
-    from ivbits.analyses.analyze import analyze as analyze
-    from ivbits.analyses.bounds import bounds as bounds
-    from ivbits.analyses.classical import classical as classical
-    from ivbits.analyses.common_entropy import common_entropy as common_entropy
-    from ivbits.analyses.falsify import falsify as falsify
-    from ivbits.analyses.latent_search import latent_search as latent_search
-    from ivbits.analyses.least_influence import least_influence as least_influence
-    from ivbits.analyses.potential_outcomes import potential_outcomes as potential_outcomes
-    from ivbits.analyses.rank import rank as rank
-    from ivbits.analyses.screen import screen as screen
-    from ivbits.analyses.sensitivity import sensitivity as sensitivity
-    from ivbits.analyses.strength import strength as strength
-    from ivbits.analyses.study import Study as Study
+    from ivbits.api.adjust import adjust as adjust
+    from ivbits.api.analyze import analyze as analyze
     from ivbits.api.balance import balance as balance
+    from ivbits.api.bounds import bounds as bounds
+    from ivbits.api.classical import classical as classical
+    from ivbits.api.common_entropy import common_entropy as common_entropy
     from ivbits.api.complier_effect import complier_effect as complier_effect
+    from ivbits.api.falsify import falsify as falsify
+    from ivbits.api.latent_search import latent_search as latent_search
+    from ivbits.api.least_influence import least_influence as least_influence
+    from ivbits.api.potential_outcomes import potential_outcomes as potential_outcomes
+    from ivbits.api.rank import rank as rank
+    from ivbits.api.screen import screen as screen
+    from ivbits.api.sensitivity import sensitivity as sensitivity
+    from ivbits.api.strength import strength as strength
     from ivbits.core.assumptions import Assumptions as Assumptions
     from ivbits.core.assumptions import Influence as Influence
     from ivbits.core.description import Benchmark as Benchmark
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
     from ivbits.errors import InputError as InputError
     from ivbits.errors import ProofError as ProofError
     from ivbits.examples import example as example
-    from ivbits.models.paper.latent_search import Sweep as Sweep
     from ivbits.report import plots as plots
     from ivbits.results.analysis import Analysis as Analysis
     from ivbits.results.bounds import Bounds as Bounds
@@ -79,18 +77,20 @@ if TYPE_CHECKING:
     from ivbits.results.strength import Strength as Strength
     from ivbits.results.witness import Witness as Witness
     from ivbits.stored import load as load
+    from ivbits.studies.study import Study as Study
+    from ivbits.tables.paper.latent_search import Sweep as Sweep
 
 __version__ = "0.2.0"
 
 # Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {
-    "adjust": "analyses.adjust",
+    "adjust": "api.adjust",
     "Benchmark": "core.description",
     "Description": "core.description",
     "Overlap": "core.description",
-    "Study": "analyses.study",
+    "Study": "studies.study",
     "load": "stored",
-    "least_influence": "analyses.least_influence",
+    "least_influence": "api.least_influence",
     "ProofError": "errors",
     "Estimand": "core.estimand",
     "Variable": "core.variable",
@@ -133,18 +133,18 @@ _HOMES = {
     "Robustness": "results.complier",
     "Units": "results.complier",
     "VarianceLimit": "results.complier",
-    "Sweep": "models.paper.latent_search",
+    "Sweep": "tables.paper.latent_search",
     "Yardsticks": "data.margins",
-    "analyze": "analyses.analyze",
-    "bounds": "analyses.bounds",
-    "classical": "analyses.classical",
-    "common_entropy": "analyses.common_entropy",
-    "falsify": "analyses.falsify",
-    "potential_outcomes": "analyses.potential_outcomes",
-    "rank": "analyses.rank",
-    "screen": "analyses.screen",
-    "sensitivity": "analyses.sensitivity",
-    "strength": "analyses.strength",
+    "analyze": "api.analyze",
+    "bounds": "api.bounds",
+    "classical": "api.classical",
+    "common_entropy": "api.common_entropy",
+    "falsify": "api.falsify",
+    "potential_outcomes": "api.potential_outcomes",
+    "rank": "api.rank",
+    "screen": "api.screen",
+    "sensitivity": "api.sensitivity",
+    "strength": "api.strength",
     "Assumptions": "core.assumptions",
     "Cuts": "data.labels.bins",
     "Influence": "core.assumptions",
@@ -153,7 +153,7 @@ _HOMES = {
     "Quantiles": "data.labels.bins",
     "Table": "core.table",
     "example": "examples",
-    "latent_search": "analyses.latent_search",
+    "latent_search": "api.latent_search",
     "plots": "report.plots",
     "simulate": "simulate",
     "tabulate": "data.tabulation",

@@ -7,8 +7,8 @@ import pytest
 
 import ivbits
 from ivbits import Table, simulate
-from ivbits.analyses.tables import extremes
-from ivbits.models.goal import Bracket
+from ivbits.tables import extremes
+from ivbits.tables.model.goal import Bracket
 
 ESTIMANDS = ["risk_difference", "risk_ratio", "risk", "effect_on_treated", "mean_difference", "mean"]
 NO_CURVES = {"influence_values": 0, "confounding_values": 0, "leakage_values": 0}

@@ -6,9 +6,9 @@ import pytest
 
 import ivbits
 from ivbits import Table
-from ivbits.inference.region import Sampling
-from ivbits.models.assumptions import ModelClass, NoDefiers
-from ivbits.models.orders import possible_orders
+from ivbits.tables.model.assumptions import ModelClass, NoDefiers
+from ivbits.tables.orders import possible_orders
+from ivbits.tables.regions.region import Sampling
 
 LIPID = ivbits.example("lipid").counts
 

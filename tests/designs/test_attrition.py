@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 import ivbits
 from benchmarks.designs import helped, losing, tabulated
 from ivbits import InputError, Table, simulate
-from ivbits.analyses.tables.problem import Problem
 from ivbits.cli import main
+from ivbits.tables.problem import Problem
 
 SEEN, LOST = np.array([[[158, 14], [0, 0]], [[52, 12], [23, 78]]]), np.array([[30, 0], [12, 20]])
 TRIAL = Table.from_counts(SEEN).losing(LOST)

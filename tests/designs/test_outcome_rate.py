@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import ivbits
 from ivbits import InputError, Table
-from ivbits.analyses.tables.problem import Problem
+from ivbits.tables.problem import Problem
 
 COUNTS = np.array([[[330, 170], [150, 230]], [[140, 90], [380, 510]]])
 SAMPLE = Table.from_counts(COUNTS)

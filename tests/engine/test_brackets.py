@@ -10,14 +10,14 @@ import ivbits
 from ivbits import simulate
 from ivbits.core.arrays import normalised
 from ivbits.core.contrast import Contrast
-from ivbits.models.assumptions import EntropyLimit, ModelClass
-from ivbits.models.entropy.bracket import bracket
-from ivbits.models.evidence import Evidence
-from ivbits.models.fraction import least_fraction
-from ivbits.models.goal import Effort, Goal, Least
-from ivbits.models.mixture import Mixture
 from ivbits.optimize import highs, relaxation
 from ivbits.optimize.work import Work
+from ivbits.tables.entropy.bracket import bracket
+from ivbits.tables.fraction import least_fraction
+from ivbits.tables.model.assumptions import EntropyLimit, ModelClass
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Effort, Goal, Least
+from ivbits.tables.model.mixture import Mixture
 
 DIFFERENCE = np.array([[0.0, -1], [0, 1]])
 EFFECT = Goal(Least.CONTRAST, Contrast(DIFFERENCE))

@@ -12,18 +12,18 @@ from benchmarks.speed import one_state_effect
 from ivbits import Table, simulate
 from ivbits.core.contrast import Contrast
 from ivbits.core.information import dominant_share, entropy, entropy_floor
-from ivbits.models.assumptions import EntropyLimit, Exchangeable, ModelClass
-from ivbits.models.entropy.blocks.objective import pose
-from ivbits.models.entropy.blocks.outer import Outer
-from ivbits.models.entropy.polytope import least_over_types
-from ivbits.models.entropy.vertices import heaviest_state, product_vertices
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Goal, Least
 from ivbits.optimize import highs, linear
 from ivbits.optimize.branch_and_bound import BranchAndBound
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.program import Builder
 from ivbits.optimize.work import Work
+from ivbits.tables.entropy.blocks.objective import pose
+from ivbits.tables.entropy.blocks.outer import Outer
+from ivbits.tables.entropy.polytope import least_over_types
+from ivbits.tables.entropy.vertices import heaviest_state, product_vertices
+from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, ModelClass
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Goal, Least
 
 
 def test_entropy_floor_is_a_floor_and_inverts():

@@ -6,9 +6,9 @@ import pytest
 import ivbits
 from ivbits import simulate
 from ivbits.core.information import entropy, entropy_floor
-from ivbits.models.assumptions import Confounded, Exchangeable
-from ivbits.models.entropy.rank import entropy_with, heaviest_within, shares_outside
-from ivbits.models.evidence import Evidence
+from ivbits.tables.entropy.rank import entropy_with, heaviest_within, shares_outside
+from ivbits.tables.model.assumptions import Confounded, Exchangeable
+from ivbits.tables.model.evidence import Evidence
 
 
 @pytest.mark.parametrize("assignment", [Exchangeable(), Confounded()])

@@ -7,16 +7,16 @@ import pytest
 
 import ivbits
 from ivbits import simulate
-from ivbits.analyses.tables import budget
 from ivbits.core import parallel
 from ivbits.core.contrast import Contrast
-from ivbits.models.assumptions import Confounded, EntropyLimit, Exchangeable, ModelClass
-from ivbits.models.entropy import vertices
-from ivbits.models.entropy.annealing import Annealing
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Effort, Goal, Least
-from ivbits.models.solve import bracket
 from ivbits.optimize.work import Work
+from ivbits.tables import budget
+from ivbits.tables.entropy import vertices
+from ivbits.tables.entropy.annealing import Annealing
+from ivbits.tables.model.assumptions import Confounded, EntropyLimit, Exchangeable, ModelClass
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Effort, Goal, Least
+from ivbits.tables.solve import bracket
 
 
 def effect(levels):

@@ -15,14 +15,21 @@ from benchmarks import influence_cases
 from benchmarks.influence_grid import gridded_minimum
 from ivbits import simulate
 from ivbits.core.contrast import Contrast
-from ivbits.models.assumptions import Confounded, Exchangeable, InfluenceLimit, Leak, ModelClass, NoDefiers
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Effort, Goal, Least
-from ivbits.models.influence.bracket import bracket
-from ivbits.models.influence.generation import Generation
-from ivbits.models.influence.interior import InteriorPoint
-from ivbits.models.influence.program import Program
 from ivbits.optimize.work import Work
+from ivbits.tables.influence.bracket import bracket
+from ivbits.tables.influence.generation import Generation
+from ivbits.tables.influence.interior import InteriorPoint
+from ivbits.tables.influence.program import Program
+from ivbits.tables.model.assumptions import (
+    Confounded,
+    Exchangeable,
+    InfluenceLimit,
+    Leak,
+    ModelClass,
+    NoDefiers,
+)
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Effort, Goal, Least
 
 DIFFERENCE = np.array([[0.0, -1.0], [0.0, 1.0]])
 

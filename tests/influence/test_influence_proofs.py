@@ -6,13 +6,13 @@ from scipy.special import entr, rel_entr
 
 from ivbits import simulate
 from ivbits.core.contrast import Contrast
-from ivbits.models.assumptions import Confounded, Exchangeable, ModelClass, NoDefiers
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Goal, Least
-from ivbits.models.influence.merging import layers
-from ivbits.models.influence.pricing import Costs, cheapest_state, least_cost
-from ivbits.models.influence.program import chains_of
-from ivbits.models.influence.region import ArmShares, Tables
+from ivbits.tables.influence.merging import layers
+from ivbits.tables.influence.pricing import Costs, cheapest_state, least_cost
+from ivbits.tables.influence.program import chains_of
+from ivbits.tables.influence.region import ArmShares, Tables
+from ivbits.tables.model.assumptions import Confounded, Exchangeable, ModelClass, NoDefiers
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Goal, Least
 
 
 @pytest.mark.parametrize("case", range(8))

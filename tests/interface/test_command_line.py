@@ -17,7 +17,7 @@ from ivbits.cli.commands import program
 from ivbits.core.assumptions import Assumed
 from ivbits.core.estimand import Asked, EstimandName
 from ivbits.examples import EXAMPLE_NAMES
-from ivbits.inference.region import Region
+from ivbits.tables.regions.region import Region
 
 IVBITS = [sys.executable, "-m", "ivbits"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and pipes")

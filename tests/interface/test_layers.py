@@ -4,11 +4,16 @@ from pathlib import Path
 import ivbits
 
 PACKAGE = Path(ivbits.__file__).parent
-LAYERS = "cli report analyses api tables studies complier results inference data models optimize core errors".split()  # noqa: SIM905
+LAYERS = "cli report api studies tables complier results inference data optimize core errors".split()  # noqa: SIM905
 # What a result needs to print itself and to make its report, each imported when it is called.
 CALLS_UP = {
     ("core/public.py", "ivbits.report.text"),
-    ("results/analysis.py", "ivbits.analyses.analyze"),
+    ("results/analysis.py", "ivbits.api.analyze"),
+    ("results/bounds.py", "ivbits.tables.regions.region"),
+    ("results/latent_search.py", "ivbits.tables.paper.latent_search"),
+    ("studies/answers.py", "ivbits.api.monotonicity"),
+    ("tables/comparisons.py", "ivbits.api.complier_effect"),
+    ("tables/fit.py", "ivbits.api.monotonicity"),
     ("results/analysis.py", "ivbits.report.page"),
 }
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr
 
-from ivbits.models.means.bias import Design, Prices, chained, jointly, within_arms
-from ivbits.models.means.coin import Coin
-from ivbits.models.means.prices import Chooser, Problem, Weighting
-from ivbits.models.means.scores import Fitted, priced
+from ivbits.studies.means.bias import Design, Prices, chained, jointly, within_arms
+from ivbits.studies.means.coin import Coin
+from ivbits.studies.means.prices import Chooser, Problem, Weighting
+from ivbits.studies.means.scores import Fitted, priced
 
 
 def test_a_coins_line_lies_above_every_state_and_touches_their_hull() -> None:

@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 
 import ivbits
 from ivbits import simulate
-from ivbits.models.classical import (
+from ivbits.tables.classical import (
     binary_plain_entropy,
     heaviest_product,
     instrumental_inequality,

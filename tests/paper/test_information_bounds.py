@@ -9,9 +9,9 @@ import pytest
 import ivbits
 from benchmarks.information import cvxpy_bounds
 from ivbits import simulate
-from ivbits.models.classical import natural_bounds, no_assumption_bounds
-from ivbits.models.paper.theorem import information_bounds
 from ivbits.optimize import clarabel
+from ivbits.tables.classical import natural_bounds, no_assumption_bounds
+from ivbits.tables.paper.theorem import information_bounds
 
 FAMILIES = {
     "valid": (simulate.valid, True),
@@ -164,7 +164,7 @@ def test_a_faulty_solver_only_widens_the_bounds(monkeypatch, fault):
 
 def test_a_binary_table_loads_no_solver():
     script = (
-        "import sys, numpy, ivbits; from ivbits.models.paper.theorem import information_bounds as solve\n"
+        "import sys, numpy, ivbits; from ivbits.tables.paper.theorem import information_bounds as solve\n"
         "solve(ivbits.example('flu').joint, 1, numpy.arange(2.),"
         "confounding=0.3, leakage=0, exchangeable=True)\n"
         "sys.exit('scipy' in sys.modules or 'clarabel' in sys.modules)"

@@ -16,7 +16,7 @@ from scipy.stats import entropy
 import ivbits
 from benchmarks.sweep import numpy_run
 from ivbits import InputError, Table, latent_search, simulate
-from ivbits.models.paper import latent_search as solver
+from ivbits.tables.paper import latent_search as solver
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 

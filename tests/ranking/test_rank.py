@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import ivbits
-from ivbits.analyses.tables.score import _DRAWS, _spread, denoised
+from ivbits.tables.score import _DRAWS, _spread, denoised
 
 ROLES = {"treatment": "x", "outcome": "y"}
 

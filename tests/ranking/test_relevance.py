@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import chi2_contingency, fisher_exact
 
 from ivbits.data.candidates import tabulate_candidates
-from ivbits.inference.relevance import holm, relevance
+from ivbits.tables.relevance import holm, relevance
 
 
 def p_value(rows, candidates=("z",), level=0.001, **options):

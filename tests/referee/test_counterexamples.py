@@ -7,13 +7,13 @@ from scipy.special import rel_entr
 
 import ivbits
 from ivbits import Table
-from ivbits.analyses.tables.extremes import extremes
 from ivbits.core.estimand import Estimand
-from ivbits.models.assumptions import Confounded, EntropyLimit, Exchangeable, ModelClass
-from ivbits.models.evidence import Evidence
-from ivbits.models.goal import Effort
 from ivbits.optimize.work import Work
 from ivbits.simulate.model import Model
+from ivbits.tables.extremes import extremes
+from ivbits.tables.model.assumptions import Confounded, EntropyLimit, Exchangeable, ModelClass
+from ivbits.tables.model.evidence import Evidence
+from ivbits.tables.model.goal import Effort
 
 
 def instrument(weights, treatment, outcome, arms=(0.5, 0.5)):

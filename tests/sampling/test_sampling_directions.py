@@ -13,14 +13,14 @@ from benchmarks.calibration.designs import independent
 from benchmarks.calibration.rates import CONTRAST, leaking, misses, sampling_of
 from benchmarks.calibration.truths import unconfounded
 from ivbits import Table
-from ivbits.analyses.tables.effects import solved
-from ivbits.analyses.tables.problem import Problem
 from ivbits.core.estimand import Estimand
 from ivbits.inference.design_effect import dependence_unit
-from ivbits.inference.independence import obliqueness
-from ivbits.inference.merging import merged_for
-from ivbits.inference.region import Sampling
-from ivbits.models.assumptions import ModelClass, NoDefiers
+from ivbits.tables.effects import solved
+from ivbits.tables.model.assumptions import ModelClass, NoDefiers
+from ivbits.tables.problem import Problem
+from ivbits.tables.regions.independence import obliqueness
+from ivbits.tables.regions.merging import merged_for
+from ivbits.tables.regions.region import Sampling
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 

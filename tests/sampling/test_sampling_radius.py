@@ -14,9 +14,9 @@ from scipy.special import kl_div
 import ivbits
 from ivbits import Table
 from ivbits.inference.design_effect import effective_counts
-from ivbits.inference.independence import mean_excess, shuffled_deviance
-from ivbits.inference.region import Sampling
-from ivbits.models.assumptions import ModelClass
+from ivbits.tables.model.assumptions import ModelClass
+from ivbits.tables.regions.independence import mean_excess, shuffled_deviance
+from ivbits.tables.regions.region import Sampling
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 PURPOSES = ("test", "interval", "band")
@@ -205,7 +205,7 @@ def test_alpha_outside_the_unit_interval_is_refused(alpha):
 
 def test_unweighted_radius_loads_only_special_functions():
     script = (
-        "import sys, ivbits; from ivbits.inference.region import Sampling, ModelClass\n"
+        "import sys, ivbits; from ivbits.tables.regions.region import Sampling, ModelClass\n"
         "Sampling(ivbits.example('lipid'), ModelClass()).evidence('interval')\n"
         "assert not {'scipy.stats', 'scipy.sparse', 'scipy.optimize'} & set(sys.modules)"
     )

@@ -12,9 +12,9 @@ from benchmarks.calibration.rates import error, misses, sampling_of
 from benchmarks.calibration.textbook import cases, exact_miss, normal_limit, wald_width
 from benchmarks.calibration.truths import binary, plain
 from ivbits import Table
-from ivbits.analyses.tables.effects import solved
-from ivbits.analyses.tables.problem import Problem
-from ivbits.models.pooled import bias_share
+from ivbits.tables.effects import solved
+from ivbits.tables.pooled import bias_share
+from ivbits.tables.problem import Problem
 
 RARE = np.round(150_000 * plain(risks=(0.001, 0.002))().joint[0])
 TEN_EVENTS = np.round(1000 * plain(risks=(0.02, 0.04))().joint[0])

@@ -8,9 +8,9 @@ import pytest
 from scipy.special import ndtri
 
 import ivbits
-from ivbits.analyses.adjusted import StudyProblem
-from ivbits.analyses.adjusted.floors import Request
-from ivbits.analyses.adjusted.method import Goal, Rule
+from ivbits.studies.floors import Request
+from ivbits.studies.method import Goal, Rule
+from ivbits.studies.problem import StudyProblem
 
 ROWS = 2000
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import rel_entr
 
 import ivbits
-from ivbits.models.prices.groups import Chances, Groups
-from ivbits.models.prices.lists import Pricing
-from ivbits.models.prices.multipliers import Ceilings, best_prices
+from ivbits.studies.events.groups import Chances, Groups
+from ivbits.studies.events.lists import Pricing
+from ivbits.studies.events.multipliers import Ceilings, best_prices
 
 
 def chances(joint):

@@ -10,8 +10,8 @@ import pytest
 
 import ivbits
 from benchmarks.twins import Twins, exact
-from ivbits.inference.benchmark import Twin
-from ivbits.models.twin import twin_limits
+from ivbits.studies.benchmark import Twin
+from ivbits.studies.twin import twin_limits
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y", "repeats": 1, "folds": 3}
 V, U, Z, X, Y = range(5)

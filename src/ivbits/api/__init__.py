@@ -1,1 +1,1 @@
-"""A file for each public function that takes a table or a study alike."""
+"""A file for each public function."""

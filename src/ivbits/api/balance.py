@@ -19,7 +19,7 @@ from ivbits.results.checks import Association, Balance
 from ivbits.tables.design import table_design, table_traits
 
 if TYPE_CHECKING:
-    from ivbits.inference.crossfit import CrossFit
+    from ivbits.studies.nuisance.crossfit import CrossFit
 
 _LINK = np.array([1.0, 0.0])
 
@@ -52,7 +52,7 @@ def balance(table: "Table | CrossFit", *, alpha: float = 0.05) -> Balance:
         traits = [one for one in table_traits(table) if len(one.names) <= MOST_LEVELS_SHOWN]
         names, placebos = phrases(table.instrument), []
     else:
-        from ivbits.studies import design as studies
+        from ivbits.studies.linear import design as studies
 
         design = studies.study_design(table, np.zeros((described.n, 2)))
         names, traits = studies.instrument_names(table), list(studies.traits(table))
@@ -76,8 +76,8 @@ def _covariates(raw: Design, trait: Trait) -> Iterator[Association]:
 
 
 def _placebos(study: "CrossFit", design: Design) -> Iterator[Association]:
-    from ivbits.studies.complier import fitted, with_judges
-    from ivbits.studies.design import columns_of, holds_amounts
+    from ivbits.studies.linear.design import columns_of, holds_amounts
+    from ivbits.studies.linear.moment import fitted, with_judges
 
     for variable in (study.variables[name] for name in study.description.placebos):
         as_levels = not holds_amounts(study, variable)

@@ -26,8 +26,8 @@ from ivbits.results.complier import Coefficient, ComplierEffect, ComplierMean, L
 from ivbits.tables.design import POPULATION, table_design, table_traits
 
 if TYPE_CHECKING:
-    from ivbits.inference.crossfit import CrossFit
-    from ivbits.studies.controls import Learnt
+    from ivbits.studies.linear.controls import Learnt
+    from ivbits.studies.nuisance.crossfit import CrossFit
 
 _NO_EFFECT, _NO_FIRST_STAGE = np.eye(2)
 
@@ -102,8 +102,8 @@ def complier_effect(
 
 
 def _from_study(study: "CrossFit", coding: Coding, limit: Limit, alpha: float) -> ComplierEffect:
-    from ivbits.studies.complier import fitted, linear_design, with_judges
-    from ivbits.studies.design import instrument_names, responses_of, study_design, subgroups, traits
+    from ivbits.studies.linear.design import instrument_names, responses_of, study_design, subgroups, traits
+    from ivbits.studies.linear.moment import fitted, linear_design, with_judges
 
     described, responses = study.description, responses_of(study, coding)
     linear = linear_design(study, responses)

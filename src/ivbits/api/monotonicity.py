@@ -17,7 +17,7 @@ from ivbits.results.checks import Monotonicity
 from ivbits.tables.design import rows_of
 
 if TYPE_CHECKING:
-    from ivbits.inference.crossfit import CrossFit
+    from ivbits.studies.nuisance.crossfit import CrossFit
 
 # A study's people are matched on each of three predictions, in up to this many bins, and in groups of about this size.
 _MOST_BINS, _GROUP_SIZE = 5, 50
@@ -47,9 +47,9 @@ def monotonicity(table: "Table | CrossFit") -> Monotonicity | None:
 
 
 def _of_study(study: "CrossFit") -> Monotonicity | None:
-    from ivbits.inference.fit import Target
-    from ivbits.inference.shared_error import whole
-    from ivbits.studies.design import gathered, sample_of
+    from ivbits.studies.linear.design import gathered, sample_of
+    from ivbits.studies.nuisance.fit import Target
+    from ivbits.studies.nuisance.shared_error import whole
 
     described, sample = study.description, sample_of(study)
     targets, ranges = [], []

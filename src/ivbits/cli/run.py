@@ -24,7 +24,7 @@ from ivbits.report.text.layout import printable
 from ivbits.results.result import Result, document
 
 if TYPE_CHECKING:
-    from ivbits.analyses.study import Study
+    from ivbits.studies.study import Study
 
 _ROLES = ("instrument", "treatment", "outcome")
 _READING = [str(option.name) for option in options.READING[1]]

@@ -1,1 +1,1 @@
-"""Sampling error: confidence regions, design effects and tests."""
+"""Sampling error under weights and clusters."""

@@ -87,7 +87,7 @@ class Analysis(Result):
 
         A study's curves need its rows, which are never pickled. So ask for them before you pickle it.
         """
-        from ivbits.analyses.analyze import add_curves
+        from ivbits.api.analyze import add_curves
 
         if self.classical is not None:
             return self

@@ -11,10 +11,10 @@ from ivbits.core.estimand import Estimand
 from ivbits.core.public import in_words, public
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
-from ivbits.inference.region import Region
 from ivbits.results.falsification import Explained, Falsification, Violation
 from ivbits.results.result import Record, columns
 from ivbits.results.witness import Witness
+from ivbits.tables.regions.region import Region
 
 
 @public

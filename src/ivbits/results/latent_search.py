@@ -11,8 +11,8 @@ from ivbits.core.arrays import Floats, Mask
 from ivbits.core.numbers import bits
 from ivbits.core.public import public
 from ivbits.core.table import Table
-from ivbits.models.paper.latent_search import Sweep
 from ivbits.results.result import Result
+from ivbits.tables.paper.latent_search import Sweep
 
 
 @public

@@ -1,1 +1,1 @@
-"""A study, as the linear core sees it, and what learners add."""
+"""A problem on rows: each answer is a confidence limit for the mean of one score for each row."""

@@ -1,1 +1,1 @@
-"""A table, as the linear core sees it."""
+"""A problem on counts. Arrays have axes (v, z, x, y): stratum, instrument, treatment and outcome."""

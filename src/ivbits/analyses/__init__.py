@@ -1,1 +1,0 @@
-"""One analysis for each question a user can ask."""

@@ -1,0 +1,213 @@
+"""From a file or a data frame to a Study."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from numpy.random import Generator
+
+from ivbits.core.arrays import Indices
+from ivbits.core.numbers import rate_range
+from ivbits.core.seeds import Seed, generator, whole_number
+from ivbits.core.variable import Level
+from ivbits.data.labels.bins import Bins
+from ivbits.data.labels.spelling import Mark
+from ivbits.data.request import Missing, Names, Reading
+from ivbits.data.rows.people import People
+from ivbits.data.rows.roles import Roles
+from ivbits.errors import InputError, Parameter
+from ivbits.studies.linear.moment import check_lottery
+from ivbits.studies.nuisance.folds import Folds, is_nested
+from ivbits.studies.nuisance.learners.choice import Learners
+from ivbits.studies.study import Study
+
+# The split is repeated until the repeats hold this many rows. The more rows, the less one split matters.
+_ROWS_IN_ALL_REPEATS = 25_000
+_MOST_REPEATS = 5
+
+
+def adjust(
+    data: object,
+    *,
+    instrument: Names | None = None,
+    treatment: Names | None = None,
+    outcome: Names | None = None,
+    covariates: Names = (),
+    fixed_effects: Names = (),
+    formula: str | None = None,
+    linear: bool = False,
+    randomized: bool = False,
+    amounts: Names = (),
+    categories: Names = (),
+    blanks: Literal["drop", "keep"] | None = None,
+    subgroups: Names = (),
+    placebos: Names = (),
+    count: str | None = None,
+    weight: str | None = None,
+    cluster: Names | None = None,
+    bins: Mapping[str, Bins] | None = None,
+    missing: Missing = (),
+    levels: Mapping[str, Iterable[Level]] | None = None,
+    decimal: Mark | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    outcome_rate: float | None = None,
+    learner: Any = None,
+    check_learner: bool = True,
+    folds: int = 5,
+    repeats: int | None = None,
+    rng: Seed = 0,
+) -> Study:
+    """Read people's rows, to analyse them given covariates of any kind.
+
+    The instrument, the treatment and the outcome may be continuous. The arguments that are not described here are
+    those of `tabulate`.
+
+    Args:
+        instrument: A column or a list of them. Up to four are also merged into arms, as in a table.
+        covariates: Columns of numbers, words or dates.
+        fixed_effects: Further covariates, whose every value is a level of its own, such as a county's code.
+        formula: In place of those five, a linear model in fixest's syntax, such as
+            "y ~ v + I(v**2) | state + year | x ~ z". It is evaluated as code, so take none from a stranger.
+        linear: Enter the covariates as they are, with no learner. Use it where they determine the instrument, as in
+            a regression discontinuity or a difference in differences.
+        randomized: The instrument was drawn by lottery, within any fixed effects. A poor learner then costs only width.
+        amounts, categories: Instruments or covariates whose whole numbers measure something, as miles do, or only name
+            something, as judges' numbers do.
+        blanks: "drop" leaves out and counts the rows that lack a covariate. "keep" makes a blank a level of its own,
+            which leaves those rows unadjusted. The default is "drop", and "keep" if `randomized` with no formula.
+        subgroups: Columns within whose levels effects are wanted too. They are adjusted for.
+        placebos: Outcomes that the treatment cannot have changed.
+        cluster: A column that names groups whose members were not sampled independently, or a list of two.
+        outcome_rate: As in `tabulate`, but one number.
+        learner: A scikit-learn classifier or regressor, or a pair with one of each. For the complier effect it joins
+            the default learners. Bounds use the default wherever it clearly loses on held-out rows, and say so.
+        check_learner: False uses `learner` however badly it fits, to reproduce another tool. A poor one then gives
+            narrow, wrong answers.
+        folds: Each row is predicted by a model that learnt from the other folds. An unchecked learner may have 1.
+        repeats: How often to split the rows anew. By default 5 for a small study, down to 1 from 25,000 rows.
+        rng: A seed or a generator, for the splits and the learners.
+
+    Returns:
+        A `Study`, which the analyses take in place of a table. Nothing is fitted until one of them needs it.
+
+    Raises:
+        InputError: If the data or an option cannot be used. The message names the cause.
+
+    >>> import numpy as np, pandas as pd
+    >>> age, luck = np.random.default_rng(0).normal(size=(2, 500))
+    >>> rows = pd.DataFrame({"age": age, "offer": age > luck, "took": age > luck + 1, "wage": age + luck})
+    >>> adjust(rows, instrument="offer", treatment="took", outcome="wage", covariates="age")
+    <Study of 500 rows: offer, took, wage, given age>
+    """
+    random, rates = generator(rng), None if outcome_rate is None else rate_range("outcome_rate", outcome_rate)
+    if rates and rates[0] < rates[1]:
+        raise InputError(
+            "A study takes one ",
+            Parameter("outcome_rate"),
+            ". For a range, use a table, with strata for any covariates.",
+        )
+    for name, flag in (("linear", linear), ("randomized", randomized)):
+        if flag not in (True, False):
+            raise InputError(Parameter(name), f" is True or False, not {flag!r}.")
+    if blanks not in (None, "drop", "keep"):
+        raise InputError(Parameter("blanks"), f" is 'drop' or 'keep', not {blanks!r}.")
+    linear = bool(linear) or formula is not None
+    learners = _learners(learner, check_learner, linear, int(random.integers(2**31)))
+    folds = whole_number("folds", folds, 2 if learners.checked else 1)
+    repeats = None if repeats is None else whole_number("repeats", repeats)
+    given = {"instrument": instrument, "treatment": treatment, "outcome": outcome, "covariates": covariates}
+    given |= {"fixed_effects": fixed_effects, "amounts": amounts, "categories": categories}
+    roles = Roles.of(formula, **given, subgroups=subgroups, placebos=placebos, cluster=cluster)
+    reading = Reading(
+        count=count,
+        weight=weight,
+        bins=bins,
+        missing=missing,
+        levels=levels,
+        decimal=decimal,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    drops = blanks == "drop" or (blanks is None and (not randomized or formula is not None))
+    people = roles.read(data, reading, random, drops=drops, outcome_rate=rates and rates[0])
+    people = replace(
+        people,
+        description=replace(people.description, linear=linear, formula=formula, randomized=bool(randomized)),
+    )
+    if repeats is None:
+        needed = -(-_ROWS_IN_ALL_REPEATS // len(people.store.sample))
+        repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
+    study = _split(people, folds, repeats, random, learners)
+    if randomized:
+        check_lottery(study)
+    if people.with_lost is not None:
+        study.keep_lost(_split(replace(people, store=people.with_lost), folds, repeats, random, learners))
+    return study
+
+
+def _split(people: People, folds: int, repeats: int, rng: Generator, learners: Learners) -> Study:
+    people, ways = _kept_whole(people)
+    return Study(people, Folds(people.store.sample, ways, _strata(people), folds, repeats, rng), learners)
+
+
+def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
+    given = list(learner) if isinstance(learner, tuple | list) else [] if learner is None else [learner]
+    if checked not in (True, False) or not (checked or given):
+        raise InputError(
+            Parameter("check_learner"),
+            " is True, or False with a ",
+            Parameter("learner"),
+            " to leave unchecked.",
+        )
+    if linear and given:
+        raise InputError("A linear study, as that of a formula is, takes no ", Parameter("learner"), ".")
+    kinds: dict[str, Any] = {}
+    for one in given:
+        if isinstance(one, type) or not all(
+            hasattr(one, method) for method in ("fit", "predict", "get_params")
+        ):
+            raise InputError(
+                Parameter("learner"),
+                f" must be a scikit-learn estimator, such as RandomForestClassifier(), not {one!r}.",
+            )
+        if hasattr(one, "decision_function") and not hasattr(one, "predict_proba"):
+            raise InputError(
+                "A classifier for ", Parameter("learner"), f" needs predict_proba, which {one!r} lacks."
+            )
+        kinds["classifier" if hasattr(one, "predict_proba") else "regressor"] = one
+    if len(kinds) < len(given):
+        raise InputError(
+            "A pair for ", Parameter("learner"), " is a classifier with predict_proba and a regressor."
+        )
+    return Learners(seed, checked=checked, linear=linear, **kinds)
+
+
+def _strata(people: People) -> Indices:
+    """Return the levels of the largest fixed effect, whose rows must be in different folds to predict each other."""
+    sample, largest = (
+        people.store.sample,
+        max(people.always_levels, key=people.sizes.__getitem__, default=None),
+    )
+    return sample.serial * 0 if largest is None else sample.levels[largest] + 1
+
+
+def _kept_whole(people: People) -> tuple[People, list[int]]:
+    """Return the ways of clustering that the folds can keep whole, with a note on any that they cannot."""
+    described, sample, ways = people.description, people.store.sample, []
+    arms = {described.instrument.name: sample.z} if "z" in sample.axes else {}
+    for way, name in enumerate(described.clusters):
+        # Whole numbers that name the clusters are codes.
+        levels = {
+            one: sample.levels[one] for one in people.sizes if one in (*people.always_levels, name)
+        } | arms
+        nested = next((one for one in levels if is_nested(levels[one], sample.clusters[:, way])), None)
+        if nested is None:
+            ways.append(way)
+        else:
+            note = (
+                f"The effects of {nested} can be learnt only within clusters of {name}, so the folds split those "
+                "clusters. The sampling error still allows for them."
+            )
+            described = replace(described, notes=(*described.notes, note))
+    return replace(people, description=described), ways

@@ -1,0 +1,1 @@
+"""Dual scores that bound the chance of an event."""

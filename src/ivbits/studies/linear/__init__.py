@@ -1,0 +1,1 @@
+"""A study as the linear core sees it, and what learners add."""

@@ -1,0 +1,225 @@
+"""What learners add to the linear core: their held-out predictions, as further controls, and an allowance for bias."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ivbits.complier.anderson_rubin import Bias
+from ivbits.complier.estimator import Design, Moment
+from ivbits.complier.projection import Columns, Projection
+from ivbits.core.arrays import Floats, Indices
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import SMALL_BLOCK, is_function, renumbered, spread_over
+from ivbits.studies.linear.learners import Learner, Lesson, Predict
+from ivbits.studies.nuisance.learners.features import Features
+from ivbits.studies.nuisance.learners.leftovers import smoothers
+from ivbits.studies.nuisance.shared_error import beyond_noise
+
+# A learner joins if its held-out predictions go with any target by this many standard errors.
+_JOINS = 2.0
+# The learners have fitted what the smoothers see most easily, so a smoother's finding must be clearer than for bounds.
+_STRICTER = 3.0
+# With covariates of whole clusters, each takes three of the clusters' degrees of freedom.
+_UNITS_FOR_A_LEARNER = 12
+# The bias that is left is taken to be this many times the one that was found, up to one standard error. Or, if that is
+# more, this many times the covariance of the models' noise, which is the only part of their error that the folds show.
+_TIMES_FOUND, _TIMES_NOISE = 2.0, 4.0
+# The levels of a fixed effect that span this few clusters are kept whole, unless that makes one part this large.
+_FEW_CLUSTERS, _LARGEST_PART = 3, 0.25
+_BATCH_ROWS, _TARGETS = 50_000, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Schooling:
+    """How learners are taught.
+
+    Attributes:
+        features: Of every row.
+        taught: How many of the first rows they may learn from.
+        allows: Whether their bias is allowed for. Where the instrument's chances are known, there is none.
+    """
+
+    features: Features
+    learners: Mapping[str, Learner]
+    taught: int
+    folds: int
+    repeats: int
+    seed: int
+    allows: bool
+
+    def part(self, rows: Indices) -> "Schooling":
+        return replace(self, features=self.features.take(rows), taught=int((rows < self.taught).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    """A design with the learners' controls, and what measures their bias. Axes r count the two responses.
+
+    Attributes:
+        names: The learners that joined.
+        shared: The covariances of the instrument, in its deviations, with the responses: in what the learners found,
+            and in their noise. Axes (part, r).
+        missed: What each of some rough smoothers still predicts of the responses, in the first rows.
+    """
+
+    design: Design
+    names: tuple[str, ...] = ()
+    shared: Floats | None = None
+    missed: tuple[Floats, ...] = ()
+
+    def allowing(self, moment: Moment, among: Indices | None = None) -> Moment:
+        """Allow for bias in a moment of the design, or of some of its rows."""
+        sample, index, biases = moment.sample, moment.index, [*moment.score.biases]
+        rows = moment.rows if among is None else among[moment.rows]
+        for missed in self.missed:
+            if (known := rows < len(missed)).any():
+                first, scores = sample.part(known), index[known, None] * missed[rows[known]]
+                scores *= sample.mass.sum() / first.mass.sum()
+                totals, variance = first.mass @ scores, first.covariance(scores - first.mean(scores))
+                biases.append(Bias(totals, beyond_noise(np.outer(totals, totals), _STRICTER * variance)))
+        if self.shared is not None:
+            found, noise = np.sqrt((sample.mass @ index**2) * sample.mass.sum()) * self.shared
+            biases.append(Bias(found, _TIMES_FOUND**2 * np.outer(found, found), 1.0))
+            biases.append(Bias(noise, _TIMES_NOISE**2 * np.outer(noise, noise)))
+        return replace(moment, score=replace(moment.score, biases=tuple(biases)))
+
+
+def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
+    """Let each learner predict what the controls leave of the instrument and the responses, and keep those that do."""
+    first, rng = np.arange(school.taught), np.random.default_rng(school.seed)
+    features, whole = school.features.take(first), school.taught == len(design.responses)
+    controls = design.stage.controls if whole else design.part(first).stage.controls
+    targets, left = (one[first] for one in _targets(design, moment))
+    left = controls.residuals(left)
+    scale = np.sqrt(controls.sample.mean(left**2))
+    targets, left, parts = ratio(targets, scale), ratio(left, scale), kept_whole(design.stage.controls)
+    codes: list[int] = []
+
+    def fit(names: Collection[str], fold: Indices) -> dict[str, list[Predict | None]]:
+        models: dict[str, list[Predict | None]] = {name: [] for name in names}
+        for held in range(fold.max() + 1):
+            seen = (fold[first] != held) | (not fold.any())
+            own = Projection(controls.sample.part(seen), controls.columns.part(seen))
+            lesson = Lesson(
+                features.take(seen), own, targets[seen], own.residuals(left[seen]), school.seed, codes
+            )
+            for name in names:
+                models[name].append(school.learners[name](lesson))
+        return models
+
+    splits = [dealt(parts, school.taught, school.folds, rng) for _ in range(school.repeats)]
+    tried = fit(school.learners, splits[0])
+    names = [
+        name for name in tried if _helps(controls, _held_out(tried[name], features, splits[0][first]), left)
+    ]
+    if design.sample.clusters and any(is_function(one, parts[first]) for one in features.values.T):
+        names = names[: max(int(design.sample.units // _UNITS_FOR_A_LEARNER), 1)]
+    columns, shared = [], []
+    for fold in splits if names else ():
+        models = [
+            some for name, some in (tried if fold is splits[0] else fit(names, fold)).items() if name in names
+        ]
+        columns.append(np.hstack([_held_out(some, school.features, fold) for some in models]))
+        if school.allows:
+            each_fold = [
+                np.hstack([_predicted(one, features) for one in own]) for own in zip(*models, strict=True)
+            ]
+            shared.append(_shared(controls, columns[-1][first], np.array(each_fold), left) * scale[1:])
+    common = [at for at in sorted(set(codes)) if codes.count(at) > school.folds * max(len(columns), 1) / 2]
+    # The levels of what clusters or blocks share would be those groups' own, and could absorb the instrument.
+    levels = [school.features.codes[:, at] for at in common if school.allows]
+    factors = tuple(one for one in levels if parts.max() + 1 == len(parts) or not is_function(one, parts))
+    if names or factors:
+        added = Columns(factors, np.mean(columns, axis=0) if names else design.responses[:, :0])
+        design = replace(design, controls=design.controls + added)
+    missed = _missed(design, features, splits[0][first], school.seed) if school.allows else ()
+    return Learnt(design, tuple(names), np.mean(shared, axis=0) if shared else None, missed)
+
+
+def kept_whole(controls: Projection) -> Indices:
+    """Number the parts that no fold may split: clusters, and groups so small that their residuals mirror each other."""
+    sample, parts = controls.sample, np.arange(len(controls.sample.mass))
+    clusters = [way.unit for way in sample.ways[: len(sample.clusters)] if way.unit is not None]
+    for level in (*clusters, controls.effects.first, *controls.effects.others):
+        few = _FEW_CLUSTERS if clusters else SMALL_BLOCK
+        tied = (spread_over(level, parts)[level] <= few) | any(level is one for one in clusters)
+        offset = parts.max() + 1
+        links = coo_array(
+            (np.ones(tied.sum()), (parts[tied], offset + level[tied])), (offset + level.max() + 1,) * 2
+        )
+        joined = renumbered(connected_components(links, directed=False)[1].astype(np.intp)[parts])
+        if np.bincount(joined).max() <= _LARGEST_PART * len(parts) or (clusters and level is clusters[0]):
+            parts = joined
+    return parts
+
+
+def dealt(parts: Indices, taught: int, folds: int, rng: np.random.Generator) -> Indices:
+    """Deal the parts to the folds in a random order, starting with those that the first rows are in."""
+    order, seen = rng.permutation(parts.max() + 1), np.bincount(parts[:taught], minlength=parts.max() + 1) > 0
+    fold = np.empty_like(order)
+    fold[order[np.argsort(~seen[order], kind="stable")]] = np.arange(len(order)) % min(folds, seen.sum())
+    return fold[parts]
+
+
+def _targets(design: Design, moment: Moment) -> tuple[Floats, Floats]:
+    """Return the instrument and the responses, and what the linear model leaves of them. Axes (row, target)."""
+    given = left = moment.index
+    if design.arm is not None and design.chance is not None:
+        given, left = design.arm, design.arm - design.chance
+    elif design.stage.rank == 1 and design.stage.net is not None:
+        given = design.instruments.dense()[:, design.stage.lone]
+    return np.column_stack([given, design.responses]), np.column_stack([left, design.residuals])
+
+
+def _predicted(model: Predict | None, features: Features) -> Floats:
+    if model is None:
+        return np.zeros((len(features), _TARGETS))
+    starts = range(0, len(features), _BATCH_ROWS)
+    return np.vstack(
+        [model(features.take(np.arange(at, min(at + _BATCH_ROWS, len(features))))) for at in starts]
+    )
+
+
+def _held_out(models: list[Predict | None], features: Features, fold: Indices) -> Floats:
+    """Predict each row by the model that never saw it. A model's own level is noise, so each fold is centred."""
+    predicted = np.zeros((len(fold), _TARGETS))
+    for held, model in enumerate(models):
+        own = _predicted(model, features.take(fold == held))
+        predicted[fold == held] = own - own.mean(axis=0)
+    return predicted
+
+
+def _helps(controls: Projection, predicted: Floats, left: Floats) -> bool:
+    scores, sample = controls.residuals(predicted) * left, controls.sample
+    return bool((sample.mass @ scores > _JOINS * np.sqrt(np.abs(np.diag(sample.covariance(scores))))).any())
+
+
+def _shared(controls: Projection, columns: Floats, each_fold: Floats, left: Floats) -> Floats:
+    """Return `Learnt.shared`. The noise is the jackknife's over the folds' models. Axes (fold, row, column)."""
+    mass, net = controls.sample.mass / controls.sample.mass.sum(), controls.residuals(columns)
+    fitting = np.linalg.pinv((net.T * mass) @ net, 1e-10, hermitian=True) @ (net.T * mass)
+    slopes, covariance = fitting @ left, np.zeros(_TARGETS - 1)
+    for one in each_fold - each_fold.mean(axis=0):
+        apart = controls.residuals(one @ slopes)
+        apart -= net @ (fitting @ apart)
+        covariance += mass * apart[:, 0] @ apart[:, 1:] * (1 - 1 / len(each_fold))
+    found = net @ slopes
+    return np.array([mass * found[:, 0] @ found[:, 1:], covariance])
+
+
+def _missed(design: Design, features: Features, fold: Indices, seed: int) -> tuple[Floats, ...]:
+    left, weight = design.residuals[: len(fold)], design.sample.mass[: len(fold)]
+    basis, found = design.stage.controls.basis, []
+    # Rounded, or the last digits would break the ties of a discrete covariate.
+    fitted = (
+        (basis[: len(fold)] @ ((basis.T * design.sample.mass) @ design.responses)).astype("f4").astype(float)
+    )
+    for smooth in smoothers(features, fitted, seed):
+        found.append(np.zeros(left.shape))
+        for held in range(fold.max() + 1):
+            others = weight * (fold != held)
+            found[-1][fold == held] = smooth(others, others[:, None] * left)[fold == held]
+    return tuple(found)

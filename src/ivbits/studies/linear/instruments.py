@@ -1,0 +1,147 @@
+"""What a study's data show of its instrument: an amount, a leniency, no lottery, or a function of the covariates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ivbits.complier.coding import Trait
+from ivbits.complier.estimator import Design
+from ivbits.complier.projection import Columns, Projection
+from ivbits.core.arrays import Floats, Indices
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import crossed, renumbered, spread_over, summed
+from ivbits.studies.nuisance.learners.features import Features
+
+# A trend over the levels' numbers is clear at this t.
+_CLEAR_TREND = 3.5
+# A leniency has these correlations with the leave-out mean: within judges, and net of the controls. Its slope on that
+# mean is up to this many times as steep within judges, and any steeper if it leaves out more than the row.
+_WITHIN_JUDGES, _OVERALL, _STEEPER = 0.5, 0.7, 1.5
+# Rows that tie in a leave-out mean share their treatment: they leave less than this part of its variance.
+_LEFT_BY_TIES = 0.5
+# An arm depends on a covariate if chance would show as much this rarely.
+_NOT_A_LOTTERY, _MOST_COLUMNS = 1e-4, 8
+# A tree determines an instrument if it leaves this share of what the controls do, but for a few rows at a jump.
+_LEFT_BY_A_RULE, _AT_A_JUMP = 0.02, 0.01
+_MOST_LEAVES = 512
+
+
+def is_amount(design: Design, numbers: Sequence[float]) -> bool:
+    """Whether the treatment follows the numbers of the instrument's levels, as it would not if they were names."""
+    (level,), sample, treatment = design.instruments.factors, design.sample, design.residuals[:, 1]
+    sizes = summed(level, sample.mass)
+    means, values = ratio(summed(level, sample.mass * treatment), sizes), np.array(numbers[: len(sizes)])
+    values -= sizes @ values / sizes.sum()
+    between, trend = sizes @ means**2, (sizes * values @ means) ** 2 / (sizes @ values**2)
+    return bool(trend * (np.count_nonzero(sizes) - 2) > _CLEAR_TREND**2 * (between - trend))
+
+
+def is_set_by_cluster(design: Design) -> bool:
+    """Whether each cluster has one level, mostly its own, as it has a rainfall, and those are not its numbers."""
+    level = renumbered(design.instruments.factors[0])
+    clusters = [renumbered(way) for way in design.sample.clusters]
+    named = any((way == level).all() for way in clusters)
+    return design.stage.nested and not named and any(spread_over(way, level).max() == 1 for way in clusters)
+
+
+def judges_of(design: Design, treatment: Floats) -> tuple[int, Indices] | None:
+    """Return the judges whose mean treatment, without the row's own, is the instrument, and their way of clustering.
+
+    Within a judge, such a mean falls with the row's own treatment, and between judges it rises with theirs. A judge is
+    a cluster, or a cluster within a fixed effect.
+    """
+    given, sample = design.instruments, design.sample
+    for way, cluster in enumerate(sample.clusters if given.values.shape[1] == 1 > given.levels else ()):
+        for judge in (renumbered(cluster), *(crossed(cluster, one) for one in design.controls.factors)):
+            others = ratio(
+                summed(judge, treatment)[judge] - treatment, summed(judge, sample.count)[judge] - 1
+            )
+            both = np.column_stack([given.values, others])
+            (within, steep), (overall, slope) = (
+                _fit(fit.residuals(both))
+                for fit in (Projection(sample, Columns((judge,), both[:, :0])), design.stage.controls)
+            )
+            by_row = abs(steep) < _STEEPER * abs(slope) or len(sample.clusters) > 1
+            if within * np.sign(overall) > _WITHIN_JUDGES and abs(overall) > _OVERALL and by_row:
+                return way, judge
+    return None
+
+
+def leak(design: Design, treatment: Floats) -> Floats | None:
+    """Return `Design.leak` if the one instrument is a leave-out mean of a discrete treatment, by judges unknown.
+
+    Rows that tie in it are one judge's. A fixed effect's mean of it holds their own treatment, as far as they make up
+    its level.
+    """
+    given, controls, size = design.instruments, design.stage.controls, len(treatment)
+    if given.factors or given.values.shape[1] > 1 or not design.controls.factors:
+        return None
+    tie = np.unique(given.values[:, 0], return_inverse=True)[1]
+    cell, left = crossed(tie, controls.effects.first), controls.residuals(treatment[:, None])[:, 0]
+
+    def unexplained(group: Indices) -> float:
+        rest = treatment - (summed(group, treatment) / np.bincount(group))[group]
+        return float(rest @ rest / (left @ left) / (1 - group.max() / size))
+
+    is_a_mean = abs(given.values.mean() - treatment.mean()) < treatment.std() / 10 and cell.max() < size / 2
+    if not (is_a_mean and left.any() and unexplained(cell) < _LEFT_BY_TIES):
+        return None
+    # Judges of few cases tie with each other, and are then taken to lie within the fixed effect, which is the worst.
+    judge = tie if unexplained(tie) < _LEFT_BY_TIES / 5 else cell
+    shared = (
+        np.bincount(both := crossed(judge, level))[both] / np.bincount(level)[level]
+        for level in (controls.effects.first, *controls.effects.others)
+    )
+    return np.asarray(-sum(shared) / np.bincount(judge)[judge] * left)
+
+
+def unbalanced(design: Design, traits: Sequence[Trait]) -> str | None:
+    """Name a covariate on which an instrument clearly depends, within the design's fixed effects."""
+    if design.stage.net is None or not traits:
+        return None
+    controls, columns = design.stage.controls, design.stage.net[:, :_MOST_COLUMNS]
+    level = _NOT_A_LOTTERY / columns.shape[1] / sum(len(trait.names) for trait in traits)
+    for trait in traits:
+        left = controls.residuals(trait.values.toarray())
+        for name, column in zip(trait.names, left.T, strict=True):
+            scores, sample = columns * column[:, None], controls.sample
+            # The pooled variance guards against a rare level.
+            pooled = sample.mean(columns**2) * (sample.mass * sample.weight @ column**2)
+            variances = np.maximum(np.diag(sample.covariance(scores)), pooled)
+            if chdtrc(1, ratio((sample.mass @ scores) ** 2, variances).max()) < level:
+                return name
+    return None
+
+
+def determining(
+    features: Features, instrument: Floats, left: Floats, fold: Indices, rows: Indices
+) -> list[str]:
+    """Return the covariates from which a tree tells held-out rows' instrument, far better than the controls do."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    seen, held = rows[fold[rows] > 0], rows[fold[rows] == 0]
+    if not (len(seen) and len(held)):
+        return []
+    tree = DecisionTreeRegressor(max_leaf_nodes=_MOST_LEAVES, random_state=0).fit(
+        features.places[seen], instrument[seen]
+    )
+    errors, linear = (
+        np.sort((instrument[held] - tree.predict(features.places[held])) ** 2),
+        np.sort(left[held] ** 2),
+    )
+    most = len(held) - round(_AT_A_JUMP * len(held))
+    # The few rows of a rare arm are no jump: they are all that the instrument has.
+    typical = linear[:most].sum() > linear.sum() / 2 and linear.mean() > np.mean(left**2) / 2
+    if not (typical and errors[:most].sum() < _LEFT_BY_A_RULE * linear[:most].sum()):
+        return []
+    used = tree.feature_importances_ > _LEFT_BY_A_RULE
+    return list(
+        dict.fromkeys(column.covariate for column, one in zip(features.columns, used, strict=True) if one)
+    )
+
+
+def _fit(columns: Floats) -> tuple[float, float]:
+    """Return the correlation of two centred columns, and the slope of the first on the second."""
+    gram = columns.T @ columns
+    return float(ratio(gram[0, 1], np.sqrt(gram[0, 0] * gram[1, 1]))), float(ratio(gram[0, 1], gram[1, 1]))

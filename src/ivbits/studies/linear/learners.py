@@ -1,0 +1,164 @@
+"""Learners of what a linear model leaves. Each predicts all targets at once, since bias needs a shared shape."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ivbits.complier.projection import Projection, orthonormal
+from ivbits.core.arrays import Floats
+from ivbits.studies.nuisance.learners.features import Features
+from ivbits.studies.nuisance.learners.models import Estimator
+from ivbits.studies.nuisance.learners.terms import Residual, Terms
+
+# Returns axes (row, target).
+Predict = Callable[[Features], Floats]
+
+_ROUNDS = 5
+# Each penalty is the number of rows that a term needs to be half trusted. That of the rules is for each tree.
+_RIDGE, _RULE_RIDGE = 4.0, 8.0
+_ROWS_FOR_A_PRODUCT = 2
+# Values are clipped, and directions with less spread are dropped, or a few rows would carry a product.
+_MOST_DEVIATIONS, _LEAST_SPREAD = 3.0, 0.1
+_LEAVES_IN_ALL, _LEAST_IN_A_LEAF, _MOST_ROWS_FOR_A_TREE, _COLUMNS_TRIED = 96, 10, 20_000, 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """The rows that a learner may see. Even their linear model is their own, or it would tell of the held-out rows.
+
+    Attributes:
+        targets: With axes (row, target).
+        left: What the controls leave of them.
+        codes: Gains the positions of any whole-number covariates whose every value has an effect of its own.
+    """
+
+    features: Features
+    controls: Projection
+    targets: Floats
+    left: Floats
+    seed: int
+    codes: list[int]
+
+    @cached_property
+    def weight(self) -> Floats:
+        return np.asarray(self.controls.sample.mass / self.controls.sample.mass.mean())
+
+    def slopes(self, basis: Floats, targets: Floats, penalty: float = _RIDGE) -> Floats:
+        weighted = basis.T * self.weight
+        return np.asarray(
+            np.linalg.solve(weighted @ basis + penalty * np.eye(basis.shape[1]), weighted @ targets)
+        )
+
+    def regress(self, basis: Predict, penalty: float = _RIDGE) -> tuple[Predict, Floats]:
+        """Fit `left` on a basis that is net of the controls too. Return the fit, and its residuals."""
+        net = self.controls.residuals(basis(self.features))
+        slopes = self.slopes(net, self.left, penalty)
+        return lambda some: basis(some) @ slopes, self.left - net @ slopes
+
+
+Learner = Callable[[Lesson], Predict | None]
+
+
+def splines(lesson: Lesson) -> Predict | None:
+    """Fit the curves, products and surfaces that any target's residuals call for."""
+    features, left, predict = lesson.features, lesson.left, None
+    terms = Terms(features, lesson.weight)
+    for _ in range(_ROUNDS):
+        if not sum(terms.grow(features, Residual(pull, pull**2)) for pull in left.T * lesson.weight):
+            break
+        predict, left = lesson.regress(partial(_beyond_lines, terms))
+    lesson.codes.extend(at for at in terms.factors if features.factors[at].optional)
+    return predict
+
+
+def _beyond_lines(terms: Terms, features: Features) -> Floats:
+    return terms.design(features)[:, len(features.columns) :]
+
+
+def index_curves(lesson: Lesson) -> Predict:
+    """Fit a curve in each target's linear fit, as where a chance levels off."""
+    values, angles = lesson.features.values, np.linspace(0, np.pi, 257)
+    slopes = lesson.slopes(
+        lesson.controls.effects.residuals(values), lesson.controls.effects.residuals(lesson.targets)
+    )
+    knots = np.quantile(values @ slopes, angles / np.pi, axis=0)
+    orders = np.arange(1, round(len(values) ** 0.25) + 1)
+
+    def waves(some: Features) -> Floats:
+        ranks = (np.interp(*one, angles) for one in zip((some.values @ slopes).T, knots.T, strict=True))
+        return np.hstack([np.cos(np.outer(rank, orders)) for rank in ranks])
+
+    return lesson.regress(waves)[0]
+
+
+def all_products(lesson: Lesson) -> Predict | None:
+    """Fit all squares and products at once, since many that are each too weak to be admitted can add up."""
+    values, weight = lesson.features.values, lesson.weight
+    if values.shape[1] * (values.shape[1] + 1) / 2 * _ROWS_FOR_A_PRODUCT > len(values):
+        return None
+    whitening = np.linalg.pinv(orthonormal(values, weight / len(weight))[1], _LEAST_SPREAD)
+
+    def axes(values: Floats) -> Floats:
+        return np.asarray((values @ whitening).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
+
+    seen = axes(values)
+    forms = [(seen.T * pull) @ seen / (2 * len(weight)) for pull in weight * lesson.left.T]
+
+    def predict(some: Features) -> Floats:
+        own = axes(some.values)
+        return np.column_stack([np.einsum("ik,ik->i", own @ form, own) for form in forms])
+
+    return predict
+
+
+def rules(lesson: Lesson) -> Predict:
+    """Fit the boxes that a few small trees cut, as in RuleFit (Friedman and Popescu, 2008), but with a ridge.
+
+    The trees see the targets' linear part too, since that is what points to a box's edges.
+    """
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor
+
+    places, targets = lesson.features.places, lesson.controls.effects.residuals(lesson.targets)
+    rows, rng = min(len(places), _MOST_ROWS_FOR_A_TREE), np.random.RandomState(lesson.seed)
+    leaves = round(rows ** (1 / 3)) + 1
+    options = {"max_leaf_nodes": leaves, "min_samples_leaf": _LEAST_IN_A_LEAF, "max_features": _COLUMNS_TRIED}
+    # A forest's own checks take longer than trees this small.
+    with config_context(skip_parameter_validation=True):
+        trees = [
+            DecisionTreeRegressor(**options, random_state=rng).fit(
+                places[drawn], targets[drawn], check_input=False
+            )
+            for drawn in rng.randint(len(places), size=(_LEAVES_IN_ALL // leaves, rows))
+        ]
+
+    def boxes(some: Features) -> Floats:
+        return np.hstack(
+            [tree.decision_path(some.places, check_input=False).toarray() for tree in trees], dtype=float
+        )
+
+    return lesson.regress(boxes, _RULE_RIDGE * len(trees))[0]
+
+
+def users(estimator: Estimator, lesson: Lesson) -> Predict:
+    """Fit a user's regressor to what is left of each target, or a classifier to each target that has two values."""
+    features, classifies = lesson.features, hasattr(estimator.estimator, "predict_proba")
+    models = [
+        estimator.fit(
+            features, 1.0 * (one > one.min()) if classifies else one, lesson.weight, binary=classifies
+        )
+        if not classifies or len(np.unique(one)) == 2
+        else None
+        for one in (lesson.targets if classifies else lesson.left).T
+    ]
+    return lambda some: np.column_stack([model(some) if model else np.zeros(len(some)) for model in models])
+
+
+DEFAULT: dict[str, Learner] = {
+    "splines": splines,
+    "index curves": index_curves,
+    "all products": all_products,
+    "tree rules": rules,
+}

@@ -1,0 +1,1 @@
+"""Dual scores that bound the mean of an unbinned outcome."""

@@ -1,0 +1,1 @@
+"""Cross-fitted nuisance models."""

@@ -1,0 +1,215 @@
+"""The bounds at many limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from ivbits.core.arrays import Pair
+from ivbits.core.assumptions import Influence
+from ivbits.core.cells import checked_array
+from ivbits.core.estimand import Estimand
+from ivbits.core.ranges import overlap
+from ivbits.core.seeds import whole_number
+from ivbits.errors import InputError, Parameter
+from ivbits.results.sensitivity import Breakdown, InfluenceBreakdown, InfluencePoint, Point, Sensitivity
+from ivbits.tables import budget as plans
+from ivbits.tables.breakdown import Axis, agreeing
+from ivbits.tables.budget import Plan
+from ivbits.tables.model.assumptions import Leak, ModelClass
+from ivbits.tables.model.goal import Least
+from ivbits.tables.model.mixture import Mixture
+from ivbits.tables.model_class import influence_limit
+from ivbits.tables.problem import AS_GIVEN, Problem, Scope, theorem
+
+_MOST_POINTS = 10_000
+_CONTOUR_SIDE = 7
+
+Values = int | Sequence[float]
+Grid = Sequence[Sequence[ModelClass]]
+Found = TypeVar("Found", Breakdown, InfluenceBreakdown)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The limits at which bounds are wanted, or how many of them, and whether over pairs of limits too."""
+
+    influence_values: Values
+    confounding_values: Values
+    leakage_values: Values
+    grid: bool = False
+    contour: bool = False
+
+    def __post_init__(self) -> None:
+        _, thetas, phis = (len(self.along(name, 1.0)) for name in ("influence", "confounding", "leakage"))
+        if self.grid and thetas * phis > _MOST_POINTS:
+            raise InputError(f"A grid of {thetas} × {phis} points is past the limit of {_MOST_POINTS:,}.")
+
+    def along(self, limit: str, reach: float, power: int = 1) -> list[float]:
+        """Return the limits that were listed, or so many of them from 0 to `reach`."""
+        name = f"{limit}_values"
+        if np.ndim(given := getattr(self, name)) == 0:
+            values = (
+                reach * np.linspace(0, 1, min(whole_number(name, given, least=0), _MOST_POINTS + 1)) ** power
+            )
+        else:
+            values = np.unique(checked_array(given, f"The limits in {name}"))
+        if len(values) > _MOST_POINTS:
+            raise InputError(Parameter(name), f" asks for more than {_MOST_POINTS:,} points.")
+        return [float(value) for value in values]
+
+
+def with_curves(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
+    """Add curves to the breakdown values. Each is narrowed by the other."""
+    if problem.given.linked:
+        found = _along_influence(problem, found, curves)
+    allowed, estimand, band = problem.allowed, found.estimand, problem.scope("band", found.estimand)
+    assert found.least_confounding is not None
+    least, entropy = found.least_confounding.lower, Axis(Least.ENTROPY, allowed)
+    marks = [least, allowed.entropy.most_bits, *_bits(found.by_confounding, found.by_confounding_as_given)]
+    classes = [entropy.at(theta) for theta in curves.along("confounding", _reach(marks, 1.0))]
+    if least > 0:
+        problem.record(estimand, entropy.at(least * (1 - 1e-9)), AS_GIVEN, None)
+    along = _points(problem, estimand, [classes], band, plans.CURVE)
+    given = _raised(
+        found.by_confounding_as_given, Breakdown, found, [(p.confounding, p.bounds) for p in along]
+    )
+    found = replace(
+        found,
+        confounding_curve=along,
+        by_confounding_as_given=given,
+        by_confounding=given if band == AS_GIVEN else found.by_confounding,
+    )
+    if found.least_leakage is not None:
+        marks = [
+            found.least_leakage[0],
+            allowed.leak.bits,
+            *_bits(found.by_leakage, found.by_leakage_as_given),
+        ]
+        leaks = [Leak(phi) for phi in curves.along("leakage", _reach(marks, 0.5))]
+        leaky = band if band == AS_GIVEN else Scope("band", True)
+        along = _points(
+            problem, estimand, [[replace(allowed, leak=leak) for leak in leaks]], leaky, plans.CURVE
+        )
+        given = _raised(found.by_leakage_as_given, Breakdown, found, [(p.leakage, p.bounds) for p in along])
+        pairs = [[replace(one, leak=leak) for leak in leaks] for one in classes if curves.grid]
+        grid = _points(problem, estimand, pairs, leaky, plans.MAP)
+        found = replace(
+            found,
+            leakage_curve=along,
+            grid=grid,
+            by_leakage_as_given=given,
+            by_leakage=given if band == AS_GIVEN else found.by_leakage,
+        )
+    return replace(found, stopped_early=found.stopped_early or problem.stopped)
+
+
+def _along_influence(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
+    assumed, scope = problem.allowed.influence, problem.scope("interval", found.estimand, influence=True)
+    least = found.least_influence.lower if found.least_influence else 0.0
+    marks = [
+        least,
+        assumed.total,
+        assumed.treatment,
+        assumed.outcome,
+        *_bits(found.by_influence, found.by_influence_as_given),
+    ]
+    reach = float(f"{1.5 * max(mark for mark in (0.01, *marks) if mark < math.inf):.2g}")
+
+    def points(grid: list[list[Influence]], plan: Plan) -> tuple[InfluencePoint, ...]:
+        classes = [
+            [replace(problem.allowed.any_confounder(), influence=influence_limit(one)) for one in row]
+            for row in grid
+        ]
+        pairs = _sweep(problem, found.estimand, classes, scope, plan)
+        return tuple(
+            InfluencePoint(one, *pair)
+            for one, pair in zip((one for row in grid for one in row), pairs, strict=True)
+        )
+
+    # The bounds open as the root of the limit.
+    along = points(
+        [[Influence(total=total) for total in curves.along("influence", reach, power=2)]],
+        plans.INFLUENCE_CURVE,
+    )
+    parts = (reach * np.linspace(0, 1, _CONTOUR_SIDE * curves.contour) ** 2).tolist()
+    totals = [point.influence.total or 0.0 for point in along]
+    given = _raised(
+        found.by_influence_as_given,
+        InfluenceBreakdown,
+        found,
+        [*zip(totals, (p.bounds for p in along), strict=True)],
+    )
+    rejected = (found.least_influence and found.least_influence.confidence_limit) or 0.0
+    sampled = _raised(
+        found.by_influence,
+        InfluenceBreakdown,
+        found,
+        [(total, point.interval) for total, point in zip(totals, along, strict=True) if total > rejected],
+    )
+    return replace(
+        found,
+        influence_curve=along,
+        influence_grid=points(
+            [[Influence(assumed.instrument, treatment, outcome) for outcome in parts] for treatment in parts],
+            plans.CONTOUR,
+        ),
+        by_influence_as_given=given,
+        by_influence=given if scope == AS_GIVEN else sampled,
+    )
+
+
+def _bits(*breakdowns: Breakdown | InfluenceBreakdown | None) -> list[float]:
+    return [one.bits for one in breakdowns if one is not None]
+
+
+def _reach(marks: list[float], at_least: float) -> float:
+    """Choose the end of an axis that shows every mark."""
+    return max([at_least, *(math.ceil(12 * mark) / 10 for mark in marks if mark < math.inf)])
+
+
+def _raised(
+    old: Found | None, kind: type[Found], found: Sensitivity, curve: list[tuple[float, Pair | None]]
+) -> Found | None:
+    known = None if old is None else (old.bits, old.side)
+    new = None if found.threshold is None else agreeing(known, found.threshold, curve)
+    return new and kind(*new)
+
+
+def _points(problem: Problem, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan) -> tuple[Point, ...]:
+    classes = [allowed for row in grid for allowed in row]
+    return tuple(
+        Point(allowed.entropy.most_bits, allowed.leak.bits, pair, band, theorem(problem, estimand, allowed))
+        for allowed, (pair, band) in zip(classes, _sweep(problem, estimand, grid, scope, plan), strict=True)
+    )
+
+
+def _sweep(
+    problem: Problem, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan
+) -> list[tuple[Pair | None, Pair | None]]:
+    """Bound the estimand, as given and in a region, on a grid of classes that widen along both of its axes."""
+
+    def over(scope: Scope) -> list[Pair | None]:
+        pairs: dict[tuple[int, int], Pair | None] = {}
+        seeds: Sequence[Mixture] = ()  # The witnesses under tighter limits still count under looser ones.
+        along = replace(plan, effort=replace(plan.effort, memory={}))
+        for row, classes in enumerate(grid):
+            for column, allowed in enumerate(classes):
+                found = problem.effect(
+                    estimand, allowed, scope, along, problem.proven(estimand, allowed, scope), seeds
+                )
+                pairs[row, column], seeds = found.outer, found.models or ()
+                problem.stopped |= found.stopped
+        for row, column in reversed(pairs):
+            for looser in ((row + 1, column), (row, column + 1)):
+                pairs[row, column] = overlap(pairs[row, column], pairs.get(looser, estimand.extremes))
+        return list(pairs.values())
+
+    if scope == AS_GIVEN:
+        return [(pair, None) for pair in over(scope)]
+    # The region holds the table as given. The contour shows only the region's bounds, and has many points.
+    if plan is plans.CONTOUR:
+        return [(band, band) for band in over(scope)]
+    return [(overlap(pair, band), band) for pair, band in zip(over(AS_GIVEN), over(scope), strict=True)]

@@ -1,0 +1,194 @@
+"""The breakdown values of one conclusion, along each limit."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ivbits.core.arrays import Pair
+from ivbits.core.assumptions import Assumptions
+from ivbits.core.estimand import Estimand
+from ivbits.core.numbers import real_number
+from ivbits.core.ranges import side_of
+from ivbits.results.bounds import Bounds
+from ivbits.results.least import CommonEntropy, LeastInfluence
+from ivbits.results.sensitivity import AttritionBreakdown, Breakdown, InfluenceBreakdown, Sensitivity
+from ivbits.tables import budget as plans
+from ivbits.tables.breakdown import Axis, Tipping, breakdown, least_limit, record
+from ivbits.tables.effects import solved
+from ivbits.tables.fit import falsification, fit, least_entropy, least_result
+from ivbits.tables.model.assumptions import Confounded, ModelClass
+from ivbits.tables.model.goal import Goal, Least, reconciled
+from ivbits.tables.model_class import check_direction
+from ivbits.tables.problem import AS_GIVEN, Problem, Scope
+
+_STEEPEST = 50.0  # In bits, for each share of people that a leak touches.
+_ATTRITION_TOLERANCE = 2e-3
+_LEAKY_WITNESS_CELLS = 1000  # In larger tables the search for one takes gigabytes, and fails.
+
+Both = tuple[Tipping | None, Tipping | None]  # With sampling error, and as given.
+_NEITHER: Both = (None, None)
+
+
+def tipping_points(
+    problem: Problem, estimand: Estimand, threshold: float | None, yardsticks: Mapping[str, float] | None
+) -> Sensitivity:
+    """Return the sensitivity with its breakdown values, and no curves."""
+    check_direction(problem.assumptions, estimand)
+    threshold = estimand.threshold(threshold)
+    sticks = {
+        str(name): real_number(f"The yardstick {name!r}", bits) for name, bits in (yardsticks or {}).items()
+    }
+    scope, linked = problem.scope("interval", estimand), problem.given.linked
+    solved(
+        problem, estimand, problem.allowed, AS_GIVEN
+    )  # So that the breakdown values agree with the bounds.
+
+    def along(least: Least, scope: Scope, needed: float, limit: float | None, known: Both = _NEITHER) -> Both:
+        if threshold is None:
+            return _NEITHER
+        axis = Axis(least, problem.allowed)
+        if limit is None:
+            given = breakdown(problem, estimand, threshold, axis, AS_GIVEN, needed, known[1])
+            return given, given
+        sampled = breakdown(problem, estimand, threshold, axis, scope, limit, known[0])
+        # What holds throughout the region holds for the table as given.
+        known_as_given = max(filter(None, (sampled, known[1])), default=None)
+        return sampled, breakdown(problem, estimand, threshold, axis, AS_GIVEN, needed, known_as_given)
+
+    influence = least_result(problem, LeastInfluence) if linked else None
+    own = problem.scope("interval", estimand, influence=True)
+    by_influence = (
+        along(Least.INFLUENCE, own, influence.lower, influence.confidence_limit) if influence else _NEITHER
+    )
+    entropy = least_result(problem, CommonEntropy)
+    # To borrow from another region would add its errors.
+    known = by_influence if own == scope else (None, by_influence[1])
+    by_entropy = along(Least.ENTROPY, scope, entropy.lower, entropy.confidence_limit, known)
+    leak, leak_limit, by_leak, alone = None, None, _NEITHER, None
+    if linked and len(problem.table.instrument) > 1:
+        leak, leak_limit = _least_leak(problem)
+        by_leak = along(Least.TOUCHED, replace(scope, arm_shares=True), leak[0], leak_limit)
+        if threshold is not None and by_influence[0] and by_influence[0][0] < math.inf:
+            alone = _without_instrument(problem, estimand, threshold)
+    return Sensitivity(
+        problem.table,
+        problem.assumptions,
+        estimand,
+        threshold,
+        problem.alpha,
+        entropy,
+        leak,
+        leak_limit,
+        by_confounding=by_entropy[0] and Breakdown(*by_entropy[0]),
+        by_confounding_as_given=by_entropy[1] and Breakdown(*by_entropy[1]),
+        by_leakage=by_leak[0] and Breakdown(*by_leak[0]),
+        by_leakage_as_given=by_leak[1] and Breakdown(*by_leak[1]),
+        confounding_curve=(),
+        leakage_curve=(),
+        grid=(),
+        yardsticks=sticks,
+        least_influence=influence,
+        by_influence=by_influence[0] and InfluenceBreakdown(*by_influence[0]),
+        by_influence_as_given=by_influence[1] and InfluenceBreakdown(*by_influence[1]),
+        by_influence_without_instrument=alone and InfluenceBreakdown(*alone),
+        by_attrition=None if threshold is None else _by_attrition(problem, estimand, threshold),
+        falsification=falsification(problem),
+        stopped_early=problem.stopped,
+    )
+
+
+def remember(problem: Problem, bounds: Bounds, found: Sensitivity) -> None:
+    """Give a new problem what earlier results proved of the table as given."""
+    problem.record(bounds.estimand, problem.allowed, AS_GIVEN, bounds.outer)
+    breakdowns = {
+        Least.INFLUENCE: found.by_influence_as_given,
+        Least.ENTROPY: found.by_confounding_as_given,
+        Least.TOUCHED: found.by_leakage_as_given,
+    }
+    for least, one in breakdowns.items():
+        if one is not None and found.threshold is not None:
+            record(
+                problem,
+                found.estimand,
+                found.threshold,
+                Axis(least, problem.allowed),
+                AS_GIVEN,
+                (one.bits, one.side),
+            )
+
+
+def _by_attrition(problem: Problem, estimand: Estimand, threshold: float) -> AttritionBreakdown | None:
+    if problem.table.with_lost is None:
+        return None
+
+    def interval(limit: float) -> Pair | None:
+        within = problem.assuming(replace(problem.assumptions, attrition=limit))
+        return solved(within, estimand, within.allowed, within.scope("interval", estimand)).outer
+
+    return attrition_breakdown(interval, threshold, problem.assumptions.attrition)
+
+
+def attrition_breakdown(
+    interval: Callable[[float], Pair | None], threshold: float, assumed: float | None
+) -> AttritionBreakdown | None:
+    """Return the largest `attrition` that is found to leave the interval clear of the threshold."""
+    from scipy.optimize import brentq
+
+    tried: dict[float, Pair | None] = {}
+
+    def clearance(limit: float) -> float:
+        pair = tried[limit] = interval(limit)
+        # Where no model fits, a larger limit may still hold the conclusion.
+        return 1.0 if pair is None else max(pair[0] - threshold, threshold - pair[1]) or -1e-9
+
+    if clearance(1.0) < 0:
+        clearance(assumed or 0.0)
+        if clearance(0.0) > 0:
+            brentq(clearance, 0.0, 1.0, xtol=_ATTRITION_TOLERANCE, maxiter=12, disp=False)
+    sides = [(limit, side) for limit, pair in tried.items() if (side := side_of(pair, threshold))]
+    return AttritionBreakdown(*max(sides)) if sides else None
+
+
+def _without_instrument(problem: Problem, estimand: Estimand, threshold: float) -> Tipping | None:
+    """Return the breakdown in influence from the treatment and the outcome alone."""
+    alone = Problem(
+        problem.table.without_instrument(),
+        Assumptions(attrition=problem.assumptions.attrition),
+        problem.alpha,
+        problem.region,
+        problem.budget,
+    )
+    return breakdown(
+        alone,
+        estimand,
+        threshold,
+        Axis(Least.INFLUENCE, alone.allowed),
+        alone.scope("interval", estimand),
+        0.0,
+    )
+
+
+def _least_leak(problem: Problem) -> tuple[Pair, float | None]:
+    """Return the bracket on the least leakage for the table as given, and its lower confidence limit."""
+    allowed, none = problem.allowed, None if problem.table.exact else 0.0
+    if not allowed.leak and fit(problem, allowed).model is not None:
+        return (0.0, 0.0), none
+    axis, goal = Axis(Least.TOUCHED, allowed), Goal(Least.TOUCHED)
+    witnesses = problem.table.cells[0].size <= _LEAKY_WITNESS_CELLS
+    found = least_limit(problem, axis, goal, AS_GIVEN, plans.LEAST_LEAK, witnesses=witnesses)
+    # Corollary 4.3: the confounder and the mediator together separate the instrument from the outcome.
+    enough = found.lower + allowed.entropy.most_bits
+    useful = allowed.entropy and least_entropy(problem, allowed.any_confounder()).upper > enough
+    plain = least_entropy(problem, ModelClass(Confounded()), enough).lower if useful else 0.0
+    lower = reconciled(
+        max(found.lower, plain - allowed.entropy.most_bits),
+        found.upper,
+        found.model,
+        problem.given,
+        axis.at(math.inf),
+        _STEEPEST,
+    )
+    if problem.table.exact or lower == 0:
+        return (lower, found.upper), none
+    limit = least_limit(problem, axis, goal, Scope("test", True), plans.CONFIDENCE_LIMIT).lower
+    return (lower, found.upper), min(limit, lower)
