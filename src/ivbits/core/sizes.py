@@ -1,4 +1,4 @@
-"""The largest tables that ivbits accepts."""
+"""The largest tables that ivbits accepts, and the smallest groups that it describes."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,8 @@ from ivbits.errors import InputError, Parameter
 
 MAX_LEVELS = {"instrument": 1000, "treatment": 200, "outcome": 100, "covariates": 1000}
 MAX_CELLS = 100_000
+# No result names a covariate's level that fewer people share, or gives a figure for it.
+FEWEST_SHOWN = 5
 
 _BINS = Parameter("bins")
 _ADVICE: dict[str, tuple[str | Parameter, ...]] = {
