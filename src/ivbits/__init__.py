@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ivbits.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from ivbits import simulate as simulate
     from ivbits.api.adjust import adjust as adjust
@@ -79,8 +81,6 @@ if TYPE_CHECKING:
     from ivbits.stored import load as load
     from ivbits.studies.study import Study as Study
     from ivbits.tables.paper.latent_search import Sweep as Sweep
-
-__version__ = "0.2.0"
 
 # Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {

@@ -9,8 +9,6 @@ LAYERS = "cli report api studies tables complier results inference data optimize
 CALLS_UP = {
     ("core/public.py", "ivbits.report.text"),
     ("results/analysis.py", "ivbits.api.analyze"),
-    ("results/bounds.py", "ivbits.tables.regions.region"),
-    ("results/latent_search.py", "ivbits.tables.paper.latent_search"),
     ("studies/answers.py", "ivbits.api.monotonicity"),
     ("tables/comparisons.py", "ivbits.api.complier_effect"),
     ("tables/fit.py", "ivbits.api.monotonicity"),

@@ -151,3 +151,6 @@ class Analysis(Result):
             *({"quantity": key, **columns(pair)} for key, pair in ranges.items()),
             *({"quantity": key, "value": value} for key, value in {**values, "people": self.table.n}.items()),
         ]
+
+
+Findings = Analysis

@@ -8,13 +8,12 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
-from ivbits.core.public import in_words, public
+from ivbits.core.public import Region, in_words, public
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.results.falsification import Explained, Falsification, Violation
 from ivbits.results.result import Record, columns
 from ivbits.results.witness import Witness
-from ivbits.tables.regions.region import Region
 
 
 @public

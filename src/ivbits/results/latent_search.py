@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,7 +12,18 @@ from ivbits.core.numbers import bits
 from ivbits.core.public import public
 from ivbits.core.table import Table
 from ivbits.results.result import Result
-from ivbits.tables.paper.latent_search import Sweep
+
+
+class Runs(Protocol):
+    """The settings of a sweep, from which any run can be replayed."""
+
+    @property
+    def states(self) -> int: ...
+    @property
+    def iterations(self) -> int: ...
+    @property
+    def betas(self) -> Floats: ...
+    def posterior(self, run: int) -> Floats: ...
 
 
 @public
@@ -33,7 +44,7 @@ class LatentSearch(Result):
     entropy: Floats
     dependence: Floats
     residual: Floats
-    _sweep: Sweep
+    _sweep: Runs
 
     _shown = ("estimate", "states", "iterations", "best", "posterior", "runs")
     _hidden = ("entropy", "dependence", "residual")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ivbits import __version__
 from ivbits.core.arrays import Pair
 from ivbits.core.public import in_words
+from ivbits.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
