@@ -19,7 +19,6 @@ from ivbits.data.labels.spelling import name_key
 from ivbits.data.request import as_list
 from ivbits.errors import InputError
 from ivbits.report.files import PAGE_ENDINGS, PLOT_ENDINGS, checked_target, write
-from ivbits.report.text import words
 from ivbits.report.text.layout import printable
 from ivbits.results.result import Result, document
 
@@ -45,7 +44,7 @@ class Run:
         self.progress = not self.options.pop("quiet", False) and sys.stderr.isatty()
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
-        self._details = self.options.pop("details", False)
+        self._details = self._take("details")
         self.outputs = {
             name: checked_target(self.options.pop(name), endings, overwrite=True)
             for name, endings in _OUTPUTS.items()
@@ -184,9 +183,7 @@ class Run:
             content = result.to_dict() if name is None else document(about, **{name: result})
             text = json.dumps(content, allow_nan=False)
         else:
-            text = "\n".join(
-                map(printable, (words(result, True) if self._details else result.summary()).split("\n"))
-            )
+            text = "\n".join(map(printable, result.summary(**self._details).split("\n")))
         print(text, flush=True)
 
     def save(self, output: str, plot: str, *results: object) -> None:

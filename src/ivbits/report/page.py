@@ -10,7 +10,6 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
-from ivbits import __version__
 from ivbits.core.arrays import Floats, Pair
 from ivbits.core.assumptions import Influence
 from ivbits.core.description import Description
@@ -27,9 +26,10 @@ from ivbits.report.text.effect import estimate, named_entries
 from ivbits.report.text.layout import printable
 from ivbits.report.text.methods import methods, results_table
 from ivbits.report.text.numbers import level, percent, span
-from ivbits.results.analysis import Analysis
+from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.result import plain
+from ivbits.version import __version__
 
 
 @dataclass(frozen=True)
@@ -42,21 +42,28 @@ class Grid:
     labels: int = 1
 
 
-def write_page(analysis: Analysis, path: Place, *, overwrite: bool, command: str | None) -> None:
+def write_page(
+    analysis: Findings,
+    path: Place,
+    *,
+    overwrite: bool,
+    command: str | None,
+    with_curves: Callable[[], Findings] | None = None,
+) -> None:
     """Write the report, as `Analysis.to_html` describes."""
     target = checked_target(path, PAGE_ENDINGS, overwrite=overwrite)
     if target.exists() and target.name == analysis.table.source:
         raise InputError(f"{str(target)!r} has the name of the data file. Choose another name.")
     arguments = "".join(f", {name}={_as_code(value)}" for name, value in analysis.options.items())
     call = f"ivbits.analyze(table{arguments}).to_html({target.name!r})  # table holds the data above"
-    write(target, _page(analysis.with_curves(), command or call).encode())
+    write(target, _page((with_curves or analysis.with_curves)(), command or call).encode())
 
 
 def _as_code(value: object) -> str:
     return f"ivbits.{value!r}" if isinstance(value, Influence) else repr(plain(value))
 
 
-def _page(analysis: Analysis, command: str) -> str:
+def _page(analysis: Findings, command: str) -> str:
     environment = Environment(
         loader=PackageLoader("ivbits.report", "."),
         autoescape=True,
@@ -90,7 +97,7 @@ def _page(analysis: Analysis, command: str) -> str:
     )
 
 
-def _figures(analysis: Analysis) -> dict[str, list[tuple[str, str]]]:
+def _figures(analysis: Findings) -> dict[str, list[tuple[str, str]]]:
     """Return the plots that the results allow, each with its caption, by section."""
     table, bounds, classical, tipping = (
         analysis.table,
@@ -186,7 +193,7 @@ def _strata(found: Bounds) -> Grid:
     )
 
 
-def _outcomes(analysis: Analysis) -> Grid:
+def _outcomes(analysis: Findings) -> Grid:
     table, found = analysis.table, analysis.potential_outcomes
     return Grid(
         f"The distribution of {table.outcome.name} if everyone had one treatment. The ranges hold together.",

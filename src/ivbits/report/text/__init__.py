@@ -1,7 +1,7 @@
 """Every sentence. Each file teaches `words` to describe some of the results."""
 
+from ivbits.core.public import words
 from ivbits.report.text import analysis, candidates, complier, effect, question, sensitivity, study, verdict
-from ivbits.report.text.layout import words
 
 __all__ = [
     "analysis",

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ivbits.core.description import Description
+from ivbits.core.public import words
 from ivbits.core.table import Table
 from ivbits.report.text import complier
 from ivbits.report.text.adjusted import UNBOUNDED, as_variance, multiples, served_as_influence
 from ivbits.report.text.design import about_design, by_attrition
 from ivbits.report.text.effect import distribution_lines, ranges, stratum_lines, without_instrument
-from ivbits.report.text.layout import indented, paragraphs, words
+from ivbits.report.text.layout import indented, paragraphs
 from ivbits.report.text.numbers import level, p_text, span
 from ivbits.report.text.question import about_confounder, about_instrument, caveats, empty_cells
 from ivbits.report.text.sensitivity import by_entropy, by_influence, by_leakage, yardsticks
 from ivbits.report.text.study import about_fitting, about_overlap, about_sampling, adjusted_for
 from ivbits.report.text.verdict import STOPPED, link, meaning, need
-from ivbits.results.analysis import Analysis
+from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 
 _UNRELIABLE = "Do not rely on this: it rests on the assumptions that were falsified."
@@ -43,7 +44,7 @@ class Section:
         return paragraphs(heading, *indented(*self.sentences(details)), hanging="  ")
 
 
-def sections(analysis: Analysis, *, tables: bool = True) -> dict[str, Section]:
+def sections(analysis: Findings, *, tables: bool = True) -> dict[str, Section]:
     """Return the answer in words, by topic. Without `tables`, the lists of strata and of quantiles are left out."""
     found = {
         "design": _design(analysis),
@@ -73,7 +74,7 @@ def people(table: Table | Description) -> str:
     return ", ".join(parts)
 
 
-def _design(analysis: Analysis) -> Section:
+def _design(analysis: Findings) -> Section:
     table, assumptions = analysis.table, analysis.assumptions
     said = about_instrument(assumptions, table) + about_design(assumptions, table)
     if analysis.bounds is not None:
@@ -95,7 +96,7 @@ def _design(analysis: Analysis) -> Section:
     )
 
 
-def _strength(analysis: Analysis) -> Section:
+def _strength(analysis: Findings) -> Section:
     effect, balance = analysis.complier, analysis.balance
     if len(analysis.table.instrument) == 1:
         return Section("")
@@ -109,7 +110,7 @@ def _strength(analysis: Analysis) -> Section:
     return Section("Strength", answer, [complier.imbalance(balance)] if balance else [])
 
 
-def _verdict(analysis: Analysis) -> Section:
+def _verdict(analysis: Findings) -> Section:
     test, effect, balance = analysis.falsification, analysis.complier, analysis.balance
     checks = [complier.placebos(balance) if balance else "", complier.disagreement(effect) if effect else ""]
     details = [complier.agreement(effect) if effect else ""]
@@ -139,7 +140,7 @@ def _verdict(analysis: Analysis) -> Section:
     )
 
 
-def _instrument_fails(analysis: Analysis) -> bool:
+def _instrument_fails(analysis: Findings) -> bool:
     """Whether the data reject the instrument, and not only the limit on confounding."""
     own = analysis.falsification
     unlimited = own if analysis.unlimited is None else analysis.unlimited.falsification
@@ -152,7 +153,7 @@ def _instrument_fails(analysis: Analysis) -> bool:
     return by_order or (unlimited is not None and unlimited.falsified)
 
 
-def _complier(analysis: Analysis) -> Section:
+def _complier(analysis: Findings) -> Section:
     effect, assumptions = analysis.complier, analysis.assumptions
     if effect is None:
         return Section("Complier effect", "none" * bool(analysis.no_complier), [analysis.no_complier or ""])
@@ -196,7 +197,7 @@ def lead(found: Bounds) -> str:
     return "no model fits" if pair is None else span(pair)
 
 
-def _effect(analysis: Analysis, tables: bool) -> Section:
+def _effect(analysis: Findings, tables: bool) -> Section:
     found, table = analysis.bounds, analysis.table
     if found is None:
         return Section("Effect for everyone", "not bounded", [_why_unbounded(table)])
@@ -261,13 +262,13 @@ def _why_unbounded(table: Table | Description) -> str:
     )
 
 
-def _distribution(analysis: Analysis, tables: bool) -> Section:
+def _distribution(analysis: Findings, tables: bool) -> Section:
     found = analysis.potential_outcomes
     lines = [] if found is None else distribution_lines(found)
     return Section(f"Distribution of {analysis.table.outcome.name}", "", lines if tables else lines[-2:])
 
 
-def _overturn(analysis: Analysis) -> Section:
+def _overturn(analysis: Findings) -> Section:
     effect, found = analysis.complier, analysis.sensitivity
     lines: list[str] = []
     details: list[str] = []
@@ -293,6 +294,6 @@ def _overturn(analysis: Analysis) -> Section:
 
 
 @words.register
-def _analysis(analysis: Analysis, details: bool = False) -> str:
+def _analysis(analysis: Findings, details: bool = False) -> str:
     texts = [section.text(details) for section in sections(analysis).values()]
     return "\n\n".join(texts + [_MORE] * (not details))

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ivbits.core.arrays import Pair
-from ivbits.report.text.layout import aligned, paragraphs, words
+from ivbits.core.public import words
+from ivbits.report.text.layout import aligned, paragraphs
 from ivbits.report.text.numbers import down, level, p_text, up
 from ivbits.report.text.question import about_confounder, caveats
 from ivbits.results.ranking import Ranked, Ranking

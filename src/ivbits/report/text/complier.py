@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ivbits.core.arrays import Pair
+from ivbits.core.public import words
 from ivbits.core.variable import Level, Variable
-from ivbits.report.text.layout import indented, paragraphs, words
+from ivbits.report.text.layout import indented, paragraphs
 from ivbits.report.text.numbers import WEAK_F, down, level, p_text, percent, up
 from ivbits.report.text.question import caveats, measure
 from ivbits.results.checks import Association, Balance, Monotonicity

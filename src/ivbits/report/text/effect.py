@@ -5,10 +5,11 @@ from itertools import groupby
 
 from ivbits.core.arrays import Pair
 from ivbits.core.description import Description
+from ivbits.core.public import words
 from ivbits.core.variable import Level
 from ivbits.report.text.adjusted import ranges_of_study, subgroup_lines
 from ivbits.report.text.complier import pieces_text
-from ivbits.report.text.layout import indented, paragraphs, printable, words
+from ivbits.report.text.layout import indented, paragraphs, printable
 from ivbits.report.text.numbers import level, percent, places_for, span
 from ivbits.report.text.question import assumed, caveats, heading
 from ivbits.report.text.verdict import STOPPED, noise, warning

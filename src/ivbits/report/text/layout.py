@@ -3,18 +3,10 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from functools import singledispatch
-from typing import Any
 
 _BRACKETED = re.compile(r"(\[[^]]{1,40}])")
 # Control characters, line separators, direction overrides, and what no encoding can hold.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-@singledispatch
-def words(subject: object, *context: Any) -> str:
-    """Describe a result, or a part of one, in English."""
-    raise TypeError(f"There are no words for a {type(subject).__name__}.")
 
 
 def printable(text: object) -> str:

@@ -2,15 +2,15 @@
 
 import math
 
-from ivbits import __version__
 from ivbits.core.description import Description
 from ivbits.report.text.analysis import lead
 from ivbits.report.text.complier import figure, limit_text, pieces_text
 from ivbits.report.text.numbers import floor_text, level, p_text
 from ivbits.report.text.study import adjusted_for
-from ivbits.results.analysis import Analysis
+from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.complier import ComplierEffect
+from ivbits.version import __version__
 
 # Each is listed if the paragraph cites it.
 _REFERENCES = {
@@ -63,7 +63,7 @@ _RADIUS = {
 }
 
 
-def methods(analysis: Analysis) -> tuple[str, list[str]]:
+def methods(analysis: Findings) -> tuple[str, list[str]]:
     """Return the paragraph and its references."""
     table, test = analysis.table, analysis.falsification
     said = [f"We used ivbits {__version__}, which builds on Jiang and Kocaoglu (2024)."]
@@ -145,7 +145,7 @@ def _of_bounds(found: Bounds) -> list[str]:
     ]
 
 
-def results_table(analysis: Analysis) -> list[list[str]]:
+def results_table(analysis: Findings) -> list[list[str]]:
     """Return a header, and a row for each figure: its name, its value, and its range or standard error."""
     table, effect, test, found = analysis.table, analysis.complier, analysis.falsification, analysis.bounds
     rows = [

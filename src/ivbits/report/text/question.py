@@ -6,10 +6,10 @@ from ivbits.core.assumptions import Assumptions, Influence
 from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
 from ivbits.core.information import share_apart
+from ivbits.core.public import words
 from ivbits.core.table import Table
 from ivbits.report.text.adjusted import as_variance, likeness, served_as_influence
 from ivbits.report.text.design import about_design, rows_left_out
-from ivbits.report.text.layout import words
 from ivbits.report.text.numbers import odds, percent
 from ivbits.report.text.study import about_sampling, adjusted_for, study_caveats
 from ivbits.results.complier import Units

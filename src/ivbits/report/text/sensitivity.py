@@ -9,9 +9,10 @@ import numpy as np
 from ivbits.core.arrays import Pair
 from ivbits.core.description import Description
 from ivbits.core.information import share_apart
+from ivbits.core.public import words
 from ivbits.report.text.adjusted import multiples
 from ivbits.report.text.design import by_attrition
-from ivbits.report.text.layout import indented, paragraphs, words
+from ivbits.report.text.layout import indented, paragraphs
 from ivbits.report.text.numbers import (
     bits_and_odds,
     bits_and_share,

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from ivbits.core.description import SCARCE, Description
+from ivbits.core.public import words
 from ivbits.core.variable import Variable
-from ivbits.report.text.layout import paragraphs, words
+from ivbits.report.text.layout import paragraphs
 from ivbits.report.text.numbers import percent
 
 _MOST_LISTED = 12

@@ -4,9 +4,10 @@ import math
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
+from ivbits.core.public import words
 from ivbits.report.text.adjusted import least_multiple, need_of_study, verdict_of_study
 from ivbits.report.text.design import about_design
-from ivbits.report.text.layout import paragraphs, words
+from ivbits.report.text.layout import paragraphs
 from ivbits.report.text.numbers import (
     WEAK_F,
     bits_and_odds,
