@@ -11,7 +11,9 @@ from ivbits.inference.mean import Mean, pooled
 def estimate(scores, *clusters, weight=None, batches=1):
     size, mean = len(scores), Mean()
     ways = np.array(clusters, np.intp).reshape(len(clusters), size).T
-    rows = Rows({}, {}, {}, np.ones(size) if weight is None else weight, ways, np.arange(size))
+    rows = Rows(
+        {}, {}, {}, np.ones(size) if weight is None else weight, ways, np.arange(size), np.ones(size, int)
+    )
     for part in np.array_split(np.arange(size), batches):
         mean.add(rows.take(part), scores[part])
     return mean.estimate()

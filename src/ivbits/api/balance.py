@@ -54,7 +54,7 @@ def balance(table: "Table | CrossFit", *, alpha: float = 0.05) -> Balance:
     else:
         from ivbits.studies.linear import design as studies
 
-        design = studies.study_design(table, np.zeros((described.n, 2)))
+        design = studies.study_design(table)
         names, traits = studies.instrument_names(table), list(studies.traits(table))
         placebos = list(_placebos(table, design))
     raw = Design(design.sample, Columns((), design.responses[:, :0]), design.instruments, design.responses)

@@ -133,12 +133,12 @@ class Mean:
         scores = np.asarray(scores, float).reshape(len(rows), -1)
         if self._origin is None:
             self._start(scores, rows.clusters.shape[1])
-            self._unit = rows.weight.max()
+            self._unit = (rows.weight / rows.count).max()
         weight = rows.weight / self._unit
         weighted = weight[:, None] * np.column_stack([np.ones(len(rows)), scores - self._origin])
         self._sums += weighted.sum(axis=0)
-        self._products += weighted.T @ weighted
-        self._fourth += float((weight**4).sum())
+        self._products += (weighted.T / rows.count) @ weighted
+        self._fourth += float(rows.count @ (weight / rows.count) ** 4)
         for totals, clusters in zip(self._ways, rows.clusters.T, strict=True):
             totals.add(clusters, weighted)
         if self._pairs is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Indices
 from ivbits.core.description import Description
 from ivbits.core.sizes import MAX_CELLS, MAX_LEVELS, check_levels
 from ivbits.core.variable import Variable
@@ -325,22 +325,16 @@ def _batches(
             [decoders[column].usable(batch, keep_lost and column.role == "outcome") for column in needed],
             axis=0,
         )
-        rows, counts = _decode(
+        rows = _decode(
             batch if kept.all() else batch.filter(kept), list(decoders.values()), merges, keep_lost
         )
-        # A row with a count becomes that many people, so that they can fall in different folds.
-        ends = np.cumsum(counts)
-        for start in range(0, round(counts.sum()), size):
-            each = np.arange(start, min(start + size, round(ends[-1])))
-            yield replace(rows.take(np.searchsorted(ends, each, "right")), serial=read + each)
-        read += round(counts.sum())
+        if rows.count.any():
+            yield replace(rows, serial=read + rows.serial).take(rows.count > 0)
+        read += rows.count.sum()
     require_same_rows(read == people)
 
 
-def _decode(
-    batch: Any, decoders: Sequence[Decoder], merges: dict[str, _Merge], keep_lost: bool
-) -> tuple[Rows, Floats]:
-    """Return a batch's rows, and how many people each stands for."""
+def _decode(batch: Any, decoders: Sequence[Decoder], merges: dict[str, _Merge], keep_lost: bool) -> Rows:
     size = len(batch)
     levels = {one: one.levels(batch) for one in decoders}
     numbers = {one: values for one in decoders if (values := one.numbers(batch, levels[one])) is not None}
@@ -357,13 +351,14 @@ def _decode(
     sums = {one.column.role: values for one, values in numbers.items()}
     named = [one for one in decoders if one.column.role not in ("cluster", "count", "weight")]
     clusters = [levels[one] for one in decoders if one.column.role == "cluster"]
-    rows = Rows(
+    count = np.rint(sums.get("count", np.ones(size))).astype(np.intp)
+    return Rows(
         axes={name: merge.levels(levels, size) for name, merge in merges.items() if len(merge.axis.variable)}
         | marks,
         levels={one.column.name: levels[one] for one in named if len(one.variable)},
         numbers={one.column.name: numbers[one] for one in named if one in numbers},
-        weight=sums.get("weight", np.ones(size)),
+        weight=sums.get("weight", np.ones(size)) * count,
         clusters=np.array(clusters, np.intp).reshape(len(clusters), size).T,
-        serial=np.arange(size),
+        serial=np.cumsum(count) - count,
+        count=count,
     )
-    return rows, sums.get("count", np.ones(size))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,13 @@ _ROWS_IN_A_CELL = 50
 _IMPUTATIONS = 8
 
 
-def study_design(study: CrossFit, responses: Floats, without: Collection[str] = ()) -> Design:
+def study_design(study: CrossFit, responses: Floats | None = None, without: Collection[str] = ()) -> Design:
     """Return the linear model of some responses, with all the covariates but those named."""
     described, sample, controls = study.description, sample_of(study), _controls(study, without)
-    instruments = _instruments(study)[0]
+    instruments, responses = (
+        _instruments(study)[0],
+        np.zeros((len(sample.count), 2)) if responses is None else responses,
+    )
     if (unknown := np.isnan(instruments.values)).any():
         # A missing instrument, as of a variant that was not read, gets its fit, and so counts for nothing.
         values, fit = (
@@ -40,7 +44,7 @@ def study_design(study: CrossFit, responses: Floats, without: Collection[str] = 
     if not described.randomized:
         return design
     strata = [_levels(study, name) + 1 for name in described.fixed_effects if name not in without]
-    if len(strata) > 1 and (cells := crossed(*strata)).max() * _ROWS_IN_A_CELL < len(cells) and design.late:
+    if len(strata) > 1 and (cells := crossed(*strata)).max() * _ROWS_IN_A_CELL < described.n and design.late:
         strata, design = [cells], replace(design, controls=controls + Columns((cells,), responses[:, :0]))
     return replace(design, assignment=Columns(tuple(strata), responses[:, :0]))
 
@@ -63,8 +67,8 @@ def instrument_names(study: CrossFit) -> tuple[str, ...]:
 
 
 def sample_of(study: CrossFit) -> Sample:
-    weight, clusters = gathered(study, lambda rows: rows.weight), gathered(study, lambda rows: rows.clusters)
-    return Sample(weight / weight.mean(), np.ones(len(weight)), tuple(clusters.T))
+    mass, count, clusters = (gathered(study, attrgetter(name)) for name in ("weight", "count", "clusters"))
+    return Sample(mass / count / (mass.sum() / count.sum()), 1.0 * count, tuple(clusters.T))
 
 
 def gathered(study: CrossFit, values: Callable[[Rows], NDArray[Any]]) -> NDArray[Any]:
@@ -148,7 +152,7 @@ def _controls(study: CrossFit, without: Collection[str]) -> Columns:
 
 
 def _columns(study: CrossFit, factors: list[Indices], values: list[Floats]) -> Columns:
-    return Columns(tuple(factors), np.column_stack([np.zeros((study.description.n, 0)), *values]))
+    return Columns(tuple(factors), np.column_stack([np.zeros((sum(map(len, study.batches())), 0)), *values]))
 
 
 def _numbers(study: CrossFit, name: str) -> Floats:

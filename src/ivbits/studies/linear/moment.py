@@ -71,7 +71,7 @@ def check_lottery(study: CrossFit) -> None:
     if not (others and described.instruments):
         return
     with suppress(NoVariation):
-        design = study_design(study, np.zeros((described.n, 2)), others)
+        design = study_design(study, None, others)
         if name := instruments.unbalanced(design, list(traits(study, others, _MOST_SITES))):
             raise InputError(
                 f"{described.instrument.name!r} clearly depends on {name}, so it is no lottery within the fixed "

@@ -48,9 +48,16 @@ class Folds:
         return [rows.clusters[:, way] for way in self._ways] or [rows.serial]
 
     def _parts_of(self, rows: Rows, repeat: int) -> list[Indices]:
-        """A unit that the sample lacks goes with the next that it has."""
-        ways = zip(self._units(rows), self._seen, self._dealt[repeat], strict=True)
-        return [dealt[np.searchsorted(seen, units) % len(seen)] for units, seen, dealt in ways]
+        """Units that the sample lacks go round the parts in turn, from the next unit that it has."""
+        ways = zip(self._units(rows), self._seen, self._dealt[repeat], self._parts, strict=True)
+        return [
+            (dealt[at := np.searchsorted(seen, units) % len(seen)] + seen[at] - units) % parts
+            for units, seen, dealt, parts in ways
+        ]
+
+    def pieces(self, rows: Rows) -> Rows:
+        """Split each row of several people evenly over the folds, or a model's noise would go with their outcome."""
+        return rows if self._ways else rows.pieces(self.count)
 
     def of(self, rows: Rows, repeat: int) -> Indices:
         """Return each row's fold."""
