@@ -157,10 +157,14 @@ def kept_whole(controls: Projection) -> Indices:
 
 
 def dealt(parts: Indices, taught: int, folds: int, rng: np.random.Generator) -> Indices:
-    """Deal the parts to the folds in a random order, starting with those that the first rows are in."""
-    order, seen = rng.permutation(parts.max() + 1), np.bincount(parts[:taught], minlength=parts.max() + 1) > 0
-    fold = np.empty_like(order)
-    fold[order[np.argsort(~seen[order], kind="stable")]] = np.arange(len(order)) % min(folds, seen.sum())
+    """Deal the parts that the first rows are in to the folds at random.
+
+    The rest go round in their own order, so that the pieces of a counted row fall in different folds.
+    """
+    seen = np.unique(parts[:taught])
+    count = min(folds, len(seen))
+    fold = np.arange(parts.max() + 1) % count
+    fold[rng.permutation(seen)] = np.arange(len(seen)) % count
     return fold[parts]
 
 

@@ -89,7 +89,7 @@ class CrossFit:
 
     def batches(self) -> Iterator[Rows]:
         """Yield every row once, starting with the `sample`."""
-        return iter(self._people.store)
+        return map(self._folds.pieces, self._people.store)
 
     def fold_of(self, rows: Rows, repeat: int) -> Indices:
         """Return each row's fold in one split."""
