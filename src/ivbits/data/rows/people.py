@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ivbits.core.description import Description
+from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.data.rows.store import Store
 
@@ -17,6 +18,7 @@ class People:
         numeric: The covariates that a learner gets as numbers.
         sizes: The number of levels of each covariate that has them.
         with_lost: The rows together with those that lack only an outcome, if there are any and all have a place.
+        table: The same people as `tabulate` counts them, if a table can hold all that the study knows.
     """
 
     store: Store
@@ -25,6 +27,7 @@ class People:
     numeric: tuple[str, ...]
     sizes: dict[str, int]
     with_lost: Store | None = None
+    table: Table | None = None
 
     @property
     def always_levels(self) -> list[str]:

@@ -11,11 +11,12 @@ import numpy as np
 from ivbits.core.arrays import Indices
 from ivbits.core.description import Description
 from ivbits.core.sizes import MAX_CELLS, MAX_LEVELS, check_levels
+from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.core.weights import BY_RATE, outcome_factors
-from ivbits.data.counting.assembly import check_instrument, check_two_levels
+from ivbits.data.counting.assembly import assemble, check_instrument, check_two_levels
 from ivbits.data.counting.axes import Axis, axes_of, combined, merged
-from ivbits.data.counting.lost import widened
+from ivbits.data.counting.lost import keeping_lost, widened
 from ivbits.data.counting.passes import count_checked, require_same_rows
 from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import Column, with_keys
@@ -152,7 +153,18 @@ def read_people(
             if len(one.variable) and (one.column.stated != "amounts" or one.column in uses.subgroups)
         },
         with_lost,
+        None if described.covariates or separate else _table(tally, axes, described, outcome_rate),
     )
+
+
+def _table(
+    tally: Tally, axes: dict[Column, Axis], described: Description, rate: float | None
+) -> Table | None:
+    if len(described.clusters) < 2 and not any(column.measured for column in axes):
+        with suppress(InputError):
+            table = keeping_lost(assemble(tally, axes, tally.left_out()), tally, axes)
+            return table if rate is None else table.drawn_on_outcome(rate)
+    return None
 
 
 def _at_rate(batches: Iterator[Rows], tally: Tally, outcome: Axis, rate: float) -> Iterator[Rows]:
