@@ -9,14 +9,15 @@ from scipy.special import expit
 
 import ivbits
 from benchmarks.complier.designs import EFFECT, ROLES, counted
-from ivbits.api.monotonicity import monotonicity
+from ivbits.studies.monotonicity import monotonicity as of_study
+from ivbits.tables.monotonicity import monotonicity as of_table
 
 # With no declared order a rejection needs both orders to fail, which is rarer still.
 DECLARED = {"z": [0, 1]}
 
 
 def rejects(data):
-    return monotonicity(data).p_value <= 0.05
+    return (of_table if isinstance(data, ivbits.Table) else of_study)(data).p_value <= 0.05
 
 
 def arms(rng, sizes, bins=10, spread=0.0, leak=0.0, ordered=True):

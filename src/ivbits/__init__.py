@@ -8,6 +8,7 @@ from ivbits.version import __version__ as __version__
 if TYPE_CHECKING:
     from ivbits import simulate as simulate
     from ivbits.api.adjust import adjust as adjust
+    from ivbits.api.analysis import Analysis as Analysis
     from ivbits.api.analyze import analyze as analyze
     from ivbits.api.balance import balance as balance
     from ivbits.api.bounds import bounds as bounds
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from ivbits.errors import ProofError as ProofError
     from ivbits.examples import example as example
     from ivbits.report import plots as plots
-    from ivbits.results.analysis import Analysis as Analysis
     from ivbits.results.bounds import Bounds as Bounds
     from ivbits.results.bounds import Comparison as Comparison
     from ivbits.results.bounds import StratumBounds as StratumBounds
@@ -96,7 +96,7 @@ _HOMES = {
     "Variable": "core.variable",
     "Clusters": "core.weights",
     "Weights": "core.weights",
-    "Analysis": "results.analysis",
+    "Analysis": "api.analysis",
     "Bounds": "results.bounds",
     "Comparison": "results.bounds",
     "StratumBounds": "results.bounds",
@@ -167,6 +167,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'ivbits' has no attribute {name!r}")
+    import_module("ivbits.report.text")  # It gives the results their words.
     module = import_module(f"ivbits.{_HOMES[name]}")
     return module if name in ("plots", "simulate") else getattr(module, name)
 

@@ -11,9 +11,10 @@ from scipy.stats import chi2_contingency, multivariate_normal
 import ivbits
 from benchmarks.complier import rate, tests
 from ivbits import Table
-from ivbits.api.monotonicity import monotonicity
 from ivbits.cli import main
 from ivbits.complier.kitagawa import _tail
+from ivbits.studies.monotonicity import monotonicity as of_study
+from ivbits.tables.monotonicity import monotonicity
 
 CARD = {"instrument": "nearc4", "treatment": "educ", "outcome": "lwage"}
 TRIAL = np.array([[[158, 14], [0, 0]], [[52, 12], [23, 78]]])
@@ -37,8 +38,8 @@ def test_card_fails_with_ten_bins_and_says_where(card):
 
 def test_card_fails_with_no_bins_but_not_given_the_covariates(card):
     read = partial(ivbits.adjust, card, **CARD, bins={"educ": [15]}, repeats=1)
-    assert monotonicity(read()).p_value < 0.005
-    assert monotonicity(read(covariates=["black", "south", "smsa", "smsa66"])).p_value > 0.2
+    assert of_study(read()).p_value < 0.005
+    assert of_study(read(covariates=["black", "south", "smsa", "smsa66"])).p_value > 0.2
 
 
 def test_only_a_declared_order_can_be_wrong():

@@ -1,44 +1,45 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import ivbits
 
 PACKAGE = Path(ivbits.__file__).parent
-LAYERS = "cli report api studies tables complier results inference data optimize core errors".split()  # noqa: SIM905
-# What a result needs to print itself and to make its report, each imported when it is called.
-CALLS_UP = {
-    ("core/public.py", "ivbits.report.text"),
-    ("results/analysis.py", "ivbits.api.analyze"),
-    ("studies/answers.py", "ivbits.api.monotonicity"),
-    ("tables/comparisons.py", "ivbits.api.complier_effect"),
-    ("tables/fit.py", "ivbits.api.monotonicity"),
-    ("results/analysis.py", "ivbits.report.page"),
+LAYERS = "cli api report studies tables complier results inference data optimize core errors".split()  # noqa: SIM905
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
 }
 
 
-def imports():
-    for layer in LAYERS:
-        for path in (PACKAGE / layer).rglob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.ImportFrom):
-                    yield layer, path.relative_to(PACKAGE).as_posix(), node
+def imports(module):
+    """Yield each name that a module imports, in functions and for types too, with the module that holds it."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            for one in node.names:
+                name = f"{node.module}.{one.name}"
+                yield name, name if name in FILES else node.module
+
+
+def layer(module):
+    return next((at for at, name in enumerate(LAYERS) if f"{module}.".startswith(f"ivbits.{name}.")), None)
 
 
 def test_imports_run_down_the_layers():
-    upward = {
-        (file, node.module)
-        for layer, file, node in imports()
-        for above in LAYERS[: LAYERS.index(layer)]
-        if node.module.startswith(f"ivbits.{above}")
-    }
-    assert upward == CALLS_UP
+    upward = [
+        (module, other)
+        for module in FILES
+        for _, other in imports(module)
+        if None not in (layer(module), layer(other)) and layer(other) < layer(module)
+    ]
+    assert upward == []
+
+
+def test_no_file_is_on_a_circle_of_imports():
+    order = TopologicalSorter({module: {other for _, other in imports(module)} for module in FILES})
+    assert set(order.static_order()) >= set(FILES)
 
 
 def test_no_private_name_is_imported():
-    names = [
-        (file, part)
-        for _, file, node in imports()
-        for one in node.names
-        for part in f"{node.module}.{one.name}".split(".")
-    ]
-    assert [(file, part) for file, part in names if part.startswith("_") and not part.startswith("__")] == []
+    parts = [(module, part) for module in FILES for name, _ in imports(module) for part in name.split(".")]
+    assert [(module, part) for module, part in parts if part[0] == "_" and part[:2] != "__"] == []

@@ -20,7 +20,7 @@ ROWS = 2000
 def test_the_worst_laws_upper_twentieth_begins_at_a_p_value_of_a_twentieth(allowance, monkeypatch):
     frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(ROWS, 3)), columns=[*"zxy"])
     problem = StudyProblem(
-        ivbits.adjust(frame, instrument="z", treatment="x", outcome="y", covariates=[]), None, {}
+        ivbits.adjust(frame, instrument="z", treatment="x", outcome="y", covariates=[]), ivbits.Assumptions()
     )
     # The scores have variance 1. Their mean has the whole of the bias, and twice the variance that they show.
     scores = np.resize([-1.0, 1.0], ROWS) + (math.sqrt(allowance) + math.sqrt(2) * ndtri(0.95)) / math.sqrt(

@@ -1,25 +1,26 @@
 """How much entropy a hidden confounder needs to explain the data."""
 
+from collections.abc import Sized
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ivbits.api.least_influence import least_influence
-from ivbits.core.assumptions import Assumptions
+from ivbits.api.problem import pose
+from ivbits.core.assumptions import Assumed
 from ivbits.core.cells import checked_array
+from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.errors import InputError
 from ivbits.results.least import CommonEntropy
-from ivbits.studies.study import Study
-from ivbits.tables.budget import Budget
-from ivbits.tables.fit import least_result
-from ivbits.tables.problem import Problem
-from ivbits.tables.regions.region import Region
+
+if TYPE_CHECKING:
+    from ivbits.studies.study import Study
 
 
 def common_entropy(
-    table: Table | Study | ArrayLike,
+    table: "Table | Study | ArrayLike",
     *,
     exchangeable: bool = True,
     leakage: float = 0.0,
@@ -29,43 +30,50 @@ def common_entropy(
     budget: float = 1.0,
     progress: bool = False,
 ) -> CommonEntropy:
-    """Bracket the least H(U) over all models P(x, y | z) = Σ_u P(u)·P(x | z, u)·P(y | x, u) of the table.
+    """Find the least entropy that a hidden confounder U needs to explain the data.
 
-    This is CCE_IV of Jiang and Kocaoglu (2024).
+    This is the conditional common entropy CCE_IV: the least H(U) over all models P(x, y | z) = Σ_u P(u)·P(x | z,
+    u)·P(y | x, u). An instrument is ruled out if it is more than H(U) can be.
 
     Args:
-        table: The data. Given the joint distribution of just two variables, as a matrix, it finds their common
-            entropy: the least H(U) that makes them independent. For a study, the floor is the least influence.
-        exchangeable: If False, U may be related to the instrument, which gives the paper's plain CCE.
-        leakage, no_defiers: As in `Assumptions`.
-        alpha, region, budget, progress: As in `bounds`.
+        table: The data: a table from `tabulate`, `example` or a constructor of `Table`, or a study from `adjust`.
+            Given the joint distribution of just two variables, as a matrix, it finds their common entropy: the least
+            H(U) that makes them independent.
+        exchangeable: If False, U may be related to the instrument, which gives the plain CCE.
+        leakage: The most entropy, in bits, of a mediator by which the instrument breaks the exclusion restriction.
+        no_defiers: Assume monotonicity: the instrument moves everyone the same way.
+        alpha: The error rate of tests and confidence intervals.
+        region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
+        budget: A multiple of the default work. More can narrow the answer; less is still sound.
+        progress: Show the progress on standard error.
 
     Returns:
-        A proven floor, a model that fits, and a lower confidence limit, all in bits.
+        A proven lower bound, a model that fits, and a lower confidence limit, all in bits. For a study the lower
+            bound is that of `least_influence`.
 
-    >>> import ivbits
-    >>> round(ivbits.common_entropy(ivbits.example("asia")).upper, 3)
-    0.164
+    Raises:
+        InputError: If an argument cannot be used.
+
+    References:
+        Jiang and Kocaoglu (2024). Conditional common entropy for instrumental variable testing and partial
+        identification. ICML.
+
+    See Also:
+        `latent_search` for the paper's own estimate, and `rank` to compare candidate instruments by this measure.
+
+    Examples:
+        >>> import ivbits
+        >>> round(ivbits.common_entropy(ivbits.example("asia")).upper, 3)
+        0.164
     """
-    if isinstance(table, Study):
-        floor = least_influence(
-            table,
-            exchangeable=exchangeable,
-            leakage=leakage,
-            no_defiers=no_defiers,
-            alpha=alpha,
-            region=region,
-            budget=budget,
-        )
-        return CommonEntropy(**vars(floor))
-    if not isinstance(table, Table):
+    if isinstance(table, Sized):
         table, exchangeable = _unconditional(table), False
-    assumptions = Assumptions(leakage=leakage, exchangeable=exchangeable, no_defiers=no_defiers)
-    with Problem(table, assumptions, alpha, region, Budget(budget, progress)) as problem:
-        return least_result(problem, CommonEntropy)
+    assumed = Assumed(leakage=leakage, exchangeable=exchangeable, no_defiers=no_defiers)
+    with pose(cast("Table | Study", table), None, assumed, alpha, region, budget, progress) as problem:
+        return problem.least(CommonEntropy)
 
 
-def _unconditional(joint: ArrayLike) -> Table:
+def _unconditional(joint: Any) -> Table:
     """Return the table in which everyone has the same treatment, so that conditioning on it does nothing."""
     pair = checked_array(joint, "Probabilities")
     if pair.ndim != 2:

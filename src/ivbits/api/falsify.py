@@ -1,19 +1,19 @@
 """Whether the data rule the instrument out."""
 
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from ivbits.core.assumptions import Assumed, Assumptions
+from ivbits.api.problem import pose
+from ivbits.core.assumptions import Assumed
+from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.results.falsification import Falsification
-from ivbits.studies.study import Study
-from ivbits.tables.budget import Budget
-from ivbits.tables.fit import falsification
-from ivbits.tables.problem import Problem
-from ivbits.tables.regions.region import Region
+
+if TYPE_CHECKING:
+    from ivbits.studies.study import Study
 
 
 def falsify(
-    table: Table | Study,
+    table: "Table | Study",
     confounding: float | None = None,
     *,
     alpha: float = 0.05,
@@ -22,29 +22,47 @@ def falsify(
     progress: bool = False,
     **assumed: Unpack[Assumed],
 ) -> Falsification:
-    """Test whether some model within the limits can have produced the table.
+    """Test whether an instrument, with a limit on hidden confounding, can have produced the data.
 
-    Only a proof rejects: a search that fails, or a budget that runs out, gives "not falsified". For a sample
-    the statistic is a proven floor under the deviance between the data and the nearest such model.
+    The exclusion restriction, exchangeability, the limit and any other assumptions are tested together. "Not
+    falsified" does not show that they hold.
 
     Args:
-        table: A table, or a study.
+        table: The data: a table from `tabulate`, `example` or a constructor of `Table`, or a study from `adjust`.
         confounding: The most entropy, in bits, of the hidden confounder. None sets no limit.
-        alpha, region, budget, progress, **assumed: As in `bounds`.
+        alpha: The error rate of tests and confidence intervals.
+        region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
+        budget: A multiple of the default work. More can narrow the answer; less is still sound.
+        progress: Show the progress on standard error.
+        **assumed: Further assumptions, each described in `Assumptions`. Limits on the confounder: `influence`,
+            `prevalence`, `marginal` and `states`, and for a study `like` and `times`. The instrument: `exchangeable`,
+            `leakage` (against the exclusion restriction) and `no_defiers` (monotonicity). The outcome: `response` and
+            `attrition`.
 
     Returns:
         The verdict and its p-value, with a model that fits or the reason why none does.
 
-    >>> import ivbits
-    >>> ivbits.falsify(ivbits.example("drug"), confounding=0.3).falsified
-    True
-    """
-    if isinstance(table, Study):
-        from ivbits.studies import answers
-        from ivbits.studies.problem import StudyProblem
+    Raises:
+        InputError: If an argument cannot be used.
 
-        return answers.falsification(StudyProblem(table, confounding, assumed, alpha, region, budget))
-    with Problem(
-        table, Assumptions(confounding, **assumed), alpha, region, Budget(budget, progress)
-    ) as problem:
-        return falsification(problem)
+    Notes:
+        Only a proof rejects: a search that fails, or a budget that runs out, gives "not falsified". For a table the
+        statistic is a proven lower bound on the deviance between the sample and the nearest such model. With
+        `no_defiers`, Kitagawa's test gets half of `alpha`.
+
+    References:
+        Jiang and Kocaoglu (2024). Conditional common entropy for instrumental variable testing and partial
+        identification. ICML.
+
+        Kitagawa (2015). A test for instrument validity. Econometrica 83.
+
+    See Also:
+        `least_influence` and `common_entropy` for the least limit that is not falsified, and `balance` for placebos.
+
+    Examples:
+        >>> import ivbits
+        >>> ivbits.falsify(ivbits.example("drug"), confounding=0.3).falsified
+        True
+    """
+    with pose(table, confounding, assumed, alpha, region, budget, progress) as problem:
+        return problem.falsification()

@@ -1,30 +1,26 @@
 """Bounds on the whole distribution of the outcome under each treatment."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from ivbits.core.assumptions import Assumed, Assumptions
-from ivbits.core.estimand import Estimand
+from ivbits.api.problem import Problem, pose
+from ivbits.core.assumptions import Assumed
 from ivbits.core.numbers import proportion
-from ivbits.core.quantiles import in_order, quantile
+from ivbits.core.public import Region
+from ivbits.core.ranges import quantile
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.errors import InputError, Parameter
 from ivbits.results.potential_outcomes import Entry, PotentialOutcomes
-from ivbits.studies.study import Study
-from ivbits.tables import budget as plans
-from ivbits.tables.budget import Budget
-from ivbits.tables.effects import solved
-from ivbits.tables.fit import falsification
-from ivbits.tables.problem import AS_GIVEN, Problem, theorem
-from ivbits.tables.regions.region import Region
+
+if TYPE_CHECKING:
+    from ivbits.studies.study import Study
 
 QUARTILES = (0.25, 0.5, 0.75)
 
 
 def potential_outcomes(
-    table: Table | Study,
+    table: "Table | Study",
     confounding: float | None = None,
     *,
     treatments: Sequence[Level] | None = None,
@@ -35,90 +31,73 @@ def potential_outcomes(
     progress: bool = False,
     **assumed: Unpack[Assumed],
 ) -> PotentialOutcomes:
-    """Bound each P(y | do(x)) and, for a numeric or binned outcome, its distribution function and quantiles.
+    """Bound the distribution of the outcome if everyone had one treatment.
+
+    That is each P(y | do(x)) and, for a numeric or binned outcome, its distribution function and quantiles. A study's
+    outcome needs no bins.
 
     Args:
-        table: A table, or a study, whose outcome needs no bins.
-        confounding, alpha, region, budget, progress, **assumed: As in `bounds`.
+        table: The data: a table from `tabulate`, `example` or a constructor of `Table`, or a study from `adjust`.
+        confounding: The most entropy, in bits, of the hidden confounder. None sets no limit.
         treatments: The treatment levels to do this for. By default all.
         quantiles: The orders of the quantiles.
+        alpha: The error rate of tests and confidence intervals.
+        region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
+        budget: A multiple of the default work. More can narrow the answer; less is still sound.
+        progress: Show the progress on standard error.
+        **assumed: Further assumptions, each described in `Assumptions`. Limits on the confounder: `influence`,
+            `prevalence`, `marginal` and `states`, and for a study `like` and `times`. The instrument: `exchangeable`,
+            `leakage` (against the exclusion restriction) and `no_defiers` (monotonicity). The outcome: `response` and
+            `attrition`.
 
     Returns:
-        Ranges that all hold together, as given and with sampling error.
+        Ranges that all hold together, without sampling error and with it.
 
-    >>> import ivbits
-    >>> found = ivbits.potential_outcomes(ivbits.example("lipid"), treatments=[0])
-    >>> [round(end, 3) for end in found.probabilities[1].bounds]
-    [0.081, 0.081]
+    Raises:
+        InputError: If an argument cannot be used.
+
+    See Also:
+        `bounds` for one effect, whose interval is narrower.
+
+    Examples:
+        >>> import ivbits
+        >>> found = ivbits.potential_outcomes(ivbits.example("lipid"), treatments=[0])
+        >>> [round(end, 3) for end in found.probabilities[1].bounds]
+        [0.081, 0.081]
     """
     orders = [proportion("Each quantile", order) for order in quantiles]
-    variable = table.description.treatment if isinstance(table, Study) else table.treatment
-    levels = variable.levels
-    chosen = levels if treatments is None else [levels[variable.position(one)] for one in treatments]
-    if isinstance(table, Study):
-        from ivbits.studies import distribution
-        from ivbits.studies.problem import StudyProblem
-
-        posed = StudyProblem(table, confounding, assumed, alpha, region, budget)
-        return distribution.potential_outcomes_of(posed, _some(chosen), orders)
-    with Problem(
-        table, Assumptions(confounding, **assumed), alpha, region, Budget(budget, progress)
-    ) as problem:
-        return potential_outcomes_of(problem, _some(chosen), orders)
-
-
-def _some(treatments: Sequence[Level]) -> list[Level]:
-    if not treatments:
-        raise InputError(Parameter("treatments"), " must name at least one level.")
-    return list(dict.fromkeys(treatments))
+    with pose(table, confounding, assumed, alpha, region, budget, progress) as problem:
+        variable = problem.table.treatment
+        chosen = (
+            variable.levels
+            if treatments is None
+            else [variable.levels[variable.position(one)] for one in treatments]
+        )
+        if not chosen:
+            raise InputError(Parameter("treatments"), " must name at least one level.")
+        return potential_outcomes_of(problem, list(dict.fromkeys(chosen)), orders)
 
 
 def potential_outcomes_of(
     problem: Problem, treatments: Sequence[Level], orders: Sequence[float] = QUARTILES
 ) -> PotentialOutcomes:
     """Return the outcome's distribution under each of these treatments."""
-    outcome, stopped = problem.table.outcome, False
-    rising, least, most = in_order(outcome)
-
-    def entry(treatment: Level, at: Level, places: list[int]) -> Entry:
-        nonlocal stopped
-        risk = Estimand.of(
-            problem.table, estimand="risk", treated=treatment, event=[outcome.levels[p] for p in places]
-        )
-        scope = problem.scope("band")
-        given, band = (solved(problem, risk, problem.allowed, one, plans.CURVE) for one in (AS_GIVEN, scope))
-        stopped |= given.stopped or band.stopped
-        pair = given.within(band.outer, risk).outer
-        return Entry(
-            treatment,
-            at,
-            pair,
-            None if scope == AS_GIVEN else band.outer,
-            theorem(problem, risk, problem.allowed),
-        )
-
-    probabilities, distribution, quantiles = [], [], []
-    for treatment in treatments:
-        own = [entry(treatment, label, [place]) for place, label in enumerate(outcome.levels)]
-        steps = [
-            replace(own[rising[0]], at=value) if count == 1 else entry(treatment, value, rising[:count])
-            for count, value in enumerate(most[:-1], 1)
-        ]
-        probabilities += own
-        distribution += steps
-        for order in orders if most else ():
-            pairs = (
-                quantile([getattr(step, kind) for step in steps], order, least, most)
-                for kind in ("bounds", "band", "information")
+    laws = {treatment: problem.distribution(treatment, treatments) for treatment in treatments}
+    quantiles = []
+    for treatment, law in laws.items():
+        kinds = [[getattr(step, kind) for step in law.steps] for kind in ("bounds", "band", "information")]
+        for order in orders if law.most else ():
+            quantiles.append(
+                Entry(treatment, order, *(quantile(one, order, law.least, law.most) for one in kinds))
             )
-            quantiles.append(Entry(treatment, order, *pairs))
+    test = problem.falsification()
     return PotentialOutcomes(
-        problem.table,
-        problem.assumptions,
-        problem.alpha,
-        tuple(probabilities),
-        tuple(distribution),
+        test.table,
+        test.assumptions,
+        test.alpha,
+        tuple(entry for law in laws.values() for entry in law.probabilities),
+        tuple(entry for law in laws.values() for entry in law.steps),
         tuple(quantiles),
-        falsification(problem),
-        stopped,
+        test,
+        any(law.stopped for law in laws.values()),
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, cast, get_args
 
 import numpy as np
 
@@ -182,13 +182,17 @@ class Assumptions:
         )
         return replace(self, **limits)
 
-    def without_instrument(self) -> Assumed:
-        """Return the changes that leave the instrument out. What U told about it may then reach the treatment."""
+    def without_instrument(self) -> "Assumptions":
+        """Return the same limits with the instrument left out. What U told about it may then reach the treatment."""
         parts = self.parts
         through = 0.0 if self.exchangeable else parts.instrument
         treatment = None if through is None or parts.treatment is None else through + parts.treatment
         influence = replace(parts, instrument=None, treatment=treatment)
-        return Assumed(influence=influence, leakage=0.0, exchangeable=None, no_defiers=False)
+        return replace(self, influence=influence, leakage=0.0, exchangeable=None, no_defiers=False)
+
+    def keywords(self) -> Assumed:
+        """Return the keywords that state these assumptions, together with `confounding`."""
+        return cast(Assumed, {name: getattr(self, name) for name in Assumed.__annotations__})
 
     @property
     def limited(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ivbits.core.arrays import Floats, Mask
 from ivbits.core.assumptions import Influence
-from ivbits.core.public import in_words, public
+from ivbits.core.public import public, words
 from ivbits.core.variable import Variable
 
 # An arm is scarce where its chance is under this fraction of its share of all people.
@@ -168,7 +168,7 @@ class Description:
         }
 
     def __str__(self) -> str:
-        return in_words(self)
+        return words(self)
 
     def __repr__(self) -> str:
         names = ", ".join(axis.name for axis in (self.instrument, self.treatment, self.outcome))

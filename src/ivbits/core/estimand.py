@@ -12,7 +12,7 @@ from ivbits.core.arrays import Floats, Pair
 from ivbits.core.contrast import Contrast
 from ivbits.core.description import Description
 from ivbits.core.numbers import real_number
-from ivbits.core.public import in_words, public
+from ivbits.core.public import public, words
 from ivbits.core.table import Table
 from ivbits.core.variable import Level, Variable
 from ivbits.errors import InputError, Parameter
@@ -69,8 +69,9 @@ class Estimand:
         control: Level | None = None,
         event: Level | Sequence[Level] | None = None,
         outcome_range: Pair | None = None,
+        in_full: bool = False,
     ) -> "Estimand":
-        """Resolve levels given by label. `ivbits.bounds` describes the arguments."""
+        """Resolve levels given by label, as `ivbits.bounds` describes. `in_full` says that each outcome is kept."""
         if estimand not in get_args(EstimandName):
             raise InputError(
                 Parameter("estimand"),
@@ -89,7 +90,7 @@ class Estimand:
                     Parameter("estimand", estimand),
                     ", which uses every level.",
                 )
-            low, high = (_values if isinstance(table, Table) else _ends)(outcome, outcome_range)
+            low, high = (_ends if in_full else _values)(outcome, outcome_range)
         else:
             if outcome_range is not None:
                 raise InputError(
@@ -237,7 +238,7 @@ class Estimand:
 
     def describe(self) -> str:
         """Say which level is treated, which is the control, and which is the event."""
-        return in_words(self)
+        return words(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -17,10 +17,3 @@ def public(cls: Class) -> Class:
 def words(subject: object, *context: Any) -> str:
     """Describe a result, or a part of one, in English. `report.text` registers a writer for each."""
     raise TypeError(f"There are no words for a {type(subject).__name__}.")
-
-
-def in_words(subject: object, *context: object) -> str:
-    """Ask the report layer for the English. Printing is the one thing for which a lower layer calls up."""
-    from ivbits.report.text import words
-
-    return words(subject, *context)

@@ -48,7 +48,7 @@ def write_page(
     *,
     overwrite: bool,
     command: str | None,
-    with_curves: Callable[[], Findings] | None = None,
+    with_curves: Callable[[], Findings],
 ) -> None:
     """Write the report, as `Analysis.to_html` describes."""
     target = checked_target(path, PAGE_ENDINGS, overwrite=overwrite)
@@ -56,7 +56,7 @@ def write_page(
         raise InputError(f"{str(target)!r} has the name of the data file. Choose another name.")
     arguments = "".join(f", {name}={_as_code(value)}" for name, value in analysis.options.items())
     call = f"ivbits.analyze(table{arguments}).to_html({target.name!r})  # table holds the data above"
-    write(target, _page((with_curves or analysis.with_curves)(), command or call).encode())
+    write(target, _page(with_curves(), command or call).encode())
 
 
 def _as_code(value: object) -> str:

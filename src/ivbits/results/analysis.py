@@ -1,14 +1,13 @@
 """The answers to every question about one set of data."""
 
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
-from ivbits.core.public import in_words, public
+from ivbits.core.public import words
 from ivbits.core.table import Table
 from ivbits.results.bounds import Bounds
 from ivbits.results.checks import Balance
@@ -22,40 +21,22 @@ from ivbits.results.sensitivity import Sensitivity
 from ivbits.results.strength import Strength
 
 
-@public
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis(Result):
-    """What `analyze` returns. Print it for the short answer.
+class Findings(Result):
+    """The figures of an `Analysis`, which describes them."""
 
-    A part that does not apply to the data is None, and the printed answer says why.
-
-    Attributes:
-        falsification, bounds, sensitivity, strength, balance: The results of the functions of those names.
-        classical: The classical bounds. None until `with_curves`.
-        potential_outcomes: The outcome's distribution under each treatment. None unless it was asked for.
-        options: The arguments that differ from their defaults.
-        unlimited: The bounds with no limit on the confounder, if the user gave one.
-        worst_case: The bounds with `attrition=True`, if there are people with no outcome and that was not asked for.
-        complier: The result of `complier_effect`.
-        no_complier: Why there is none, if there is an instrument.
-    """
-
-    falsification: Falsification | None
-    bounds: Bounds | None
-    sensitivity: Sensitivity | None
-    strength: Strength | None
-    classical: Classical | None
-    potential_outcomes: PotentialOutcomes | None
-    options: Mapping[str, Any]
+    falsification: Falsification | None = None
+    bounds: Bounds | None = None
+    sensitivity: Sensitivity | None = None
+    strength: Strength | None = None
+    classical: Classical | None = None
+    potential_outcomes: PotentialOutcomes | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
     unlimited: Bounds | None = None
     complier: ComplierEffect | None = None
     no_complier: str | None = None
     balance: Balance | None = None
     worst_case: Bounds | None = None
-    _resume: Callable[["Analysis"], "Analysis"] | None = None  # Adds a study's curves. It holds the rows.
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_resume": None}
 
     @property
     def table(self) -> Table | Description:
@@ -80,32 +61,7 @@ class Analysis(Result):
 
     def summary(self, details: bool = False) -> str:
         """Return the answer in words: on one screen, as `print` shows it, or with all its `details`."""
-        return in_words(self, details)
-
-    def with_curves(self, *, progress: bool = False) -> "Analysis":
-        """Return the analysis with the curves and the classical bounds that plots need. They take longer.
-
-        A study's curves need its rows, which are never pickled. So ask for them before you pickle it.
-        """
-        from ivbits.api.analyze import add_curves
-
-        if self.classical is not None:
-            return self
-        return self._resume(self) if self._resume else add_curves(self, progress)
-
-    def to_html(
-        self, path: str | os.PathLike[str], *, overwrite: bool = False, command: str | None = None
-    ) -> None:
-        """Write the report: one page that needs no other file and no network.
-
-        Args:
-            path: A name that ends in .html.
-            overwrite: Replace a file that is already there. A failed write leaves it whole.
-            command: What the page gives as the way to reproduce it. By default the call to `analyze`.
-        """
-        from ivbits.report.page import write_page
-
-        write_page(self, path, overwrite=overwrite, command=command)
+        return words(self, details)
 
     def to_dict(self) -> dict[str, Any]:
         names = "falsification bounds unlimited common_entropy least_influence sensitivity strength balance classical"
@@ -151,6 +107,3 @@ class Analysis(Result):
             *({"quantity": key, **columns(pair)} for key, pair in ranges.items()),
             *({"quantity": key, "value": value} for key, value in {**values, "people": self.table.n}.items()),
         ]
-
-
-Findings = Analysis

@@ -8,7 +8,7 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
-from ivbits.core.public import Region, in_words, public
+from ivbits.core.public import Region, public, words
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.results.falsification import Explained, Falsification, Violation
@@ -47,7 +47,7 @@ class Comparison(Record):
     @cached_property
     def meaning(self) -> str:
         """What it estimates."""
-        return in_words(self, self._arms)
+        return words(self, self._arms)
 
 
 @public
@@ -77,14 +77,14 @@ class Bounds(Explained):
     lower: float | None
     upper: float | None
     interval: Pair | None
-    attained: Pair | None
-    witnesses: tuple[Witness, Witness] | None
-    information: Pair | None
-    least_confounding: float
-    comparisons: tuple[Comparison, ...]
-    strata: tuple[StratumBounds, ...]
-    alpha: float
-    region: Region | Literal["scores"]
+    attained: Pair | None = None
+    witnesses: tuple[Witness, Witness] | None = None
+    information: Pair | None = None
+    least_confounding: float = 0.0
+    comparisons: tuple[Comparison, ...] = ()
+    strata: tuple[StratumBounds, ...] = ()
+    alpha: float = 0.05
+    region: Region | Literal["scores"] = "scores"
     falsification: Falsification | None = None
     stopped_early: bool = False
     _violation: Violation | None = None
@@ -112,7 +112,7 @@ class Bounds(Explained):
 
     def sentences(self) -> list[str]:
         """Return the ranges in words, the one to report first."""
-        return in_words(self, "ranges").split("\n")
+        return words(self, "ranges").split("\n")
 
     def _rows(self) -> list[dict[str, Any]]:
         overall = {

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
-from ivbits.core.public import in_words, public
+from ivbits.core.public import public, words
 from ivbits.core.table import Table
 from ivbits.results.checks import Monotonicity
 from ivbits.results.result import Record, Result
@@ -41,7 +41,7 @@ class Explained(Result):
     @cached_property
     def reason(self) -> str | None:
         """Why no model fits the table as given, if that is proven. Sampling noise alone can cause it."""
-        return None if self._violation is None else in_words(self._violation, self)
+        return None if self._violation is None else words(self._violation, self)
 
 
 @public

@@ -1,7 +1,7 @@
 """How much hidden confounding the data need."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
@@ -64,3 +64,6 @@ class LeastInfluence(LeastLimit):
 
     def _rows(self) -> list[dict[str, Any]]:
         return [{"quantity": "least influence (bits)", **self._pick("lower upper confidence_limit alpha")}]
+
+
+Need = TypeVar("Need", CommonEntropy, LeastInfluence)

@@ -1,7 +1,7 @@
 """Bounds on the whole distribution of the outcome under each treatment."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
@@ -29,7 +29,20 @@ class Entry(Record):
     at: Level
     bounds: Pair | None
     band: Pair | None
-    information: Pair | None
+    information: Pair | None = None
+
+
+class Distribution(NamedTuple):
+    """Bounds under one treatment, on each level's chance and on each step of the distribution function.
+
+    `least` and `most` are the ends of the values between one step and the next.
+    """
+
+    probabilities: list[Entry]
+    steps: list[Entry]
+    least: list[float]
+    most: list[float]
+    stopped: bool = False
 
 
 @public

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from ivbits.core.arrays import Pair
-from ivbits.core.public import in_words, public
+from ivbits.core.public import public, words
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.results.result import Record, Result, columns, plain
@@ -60,7 +60,7 @@ class Ranked(Record):
     @property
     def reason(self) -> str | None:
         """Why it cannot, if it cannot."""
-        return None if self.eligible else in_words(self)
+        return None if self.eligible else words(self)
 
 
 @public

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ivbits.core.arrays import Pair
-from ivbits.core.public import in_words
+from ivbits.core.public import words
 from ivbits.version import __version__
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Result(Record, ABC):
 
     def summary(self) -> str:
         """Return the answer in words, as `print` shows it."""
-        return in_words(self)
+        return words(self)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -160,17 +160,17 @@ class Sensitivity(Result):
     estimand: Estimand
     threshold: float | None
     alpha: float
-    least_confounding: CommonEntropy | None
-    least_leakage: Pair | None
-    least_leakage_limit: float | None
-    by_confounding: Breakdown | None
-    by_confounding_as_given: Breakdown | None
-    by_leakage: Breakdown | None
-    by_leakage_as_given: Breakdown | None
-    confounding_curve: tuple[Point, ...]
-    leakage_curve: tuple[Point, ...]
-    grid: tuple[Point, ...]
-    yardsticks: Mapping[str, float]
+    least_confounding: CommonEntropy | None = None
+    least_leakage: Pair | None = None
+    least_leakage_limit: float | None = None
+    by_confounding: Breakdown | None = None
+    by_confounding_as_given: Breakdown | None = None
+    by_leakage: Breakdown | None = None
+    by_leakage_as_given: Breakdown | None = None
+    confounding_curve: tuple[Point, ...] = ()
+    leakage_curve: tuple[Point, ...] = ()
+    grid: tuple[Point, ...] = ()
+    yardsticks: Mapping[str, float] = field(default_factory=dict)
     least_influence: LeastInfluence | None = None
     by_influence: InfluenceBreakdown | None = None
     by_influence_as_given: InfluenceBreakdown | None = None

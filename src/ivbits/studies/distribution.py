@@ -8,72 +8,47 @@ import numpy as np
 
 from ivbits.core.arrays import Pair
 from ivbits.core.estimand import Estimand
-from ivbits.core.quantiles import in_order, quantile
+from ivbits.core.ranges import in_order
 from ivbits.core.variable import Level
-from ivbits.results.potential_outcomes import Entry, PotentialOutcomes
-from ivbits.studies.answers import falsification
+from ivbits.results.potential_outcomes import Distribution, Entry
+from ivbits.studies.estimates import Estimates
 from ivbits.studies.nuisance.fit import Target
-from ivbits.studies.problem import StudyProblem
 from ivbits.studies.ranges import Quantity
+from ivbits.studies.verdicts import falsification
 
 # An outcome with more values than this is bounded at that many of its quantiles, less one.
 _STEPS = 20
 _EFFORT = 0.25
 
 
-def potential_outcomes_of(
-    problem: StudyProblem, treatments: Sequence[Level], orders: Sequence[float]
-) -> PotentialOutcomes:
-    """Return the outcome's distribution under each of these treatments. The bands hold together, by Bonferroni."""
-    test = falsification(problem)
+def distribution(problem: Estimates, treatment: Level, among: Sequence[Level]) -> Distribution:
+    """Bound the outcome's law under a treatment. The bands for all treatments hold together, by Bonferroni."""
+    falsified = falsification(problem).falsified
     levels, steps, least, most = _events(problem)
     events = {event.name: event for event, _ in (*levels.values(), *steps)}
-    alpha = problem.rate / (2 * len(events) * len(treatments))
-    risks = {
-        (treatment, name): _risk(problem, event, treatment, alpha)
-        for treatment in treatments
-        for name, event in events.items()
-    }
-    if not test.falsified:
+    alpha = problem.rate / (2 * len(events) * len(among))
+    risks = {name: _risk(problem, event, treatment, alpha) for name, event in events.items()}
+    if not falsified:
         problem.floors([request for risk in risks.values() for request in risk.requests(problem.limit)])
 
-    def chance(treatment: Level, event: Target, opposite: bool) -> list[Pair | None]:
-        if test.falsified:
+    def chance(event: Target, opposite: bool) -> list[Pair | None]:
+        if falsified:
             return [None, None]
-        pairs = risks[treatment, event.name].ranges(problem.limit)[:2]
+        pairs = risks[event.name].ranges(problem.limit)[:2]
         return [(1 - upper, 1 - lower) if opposite else (lower, upper) for lower, upper in pairs]
 
-    probabilities, distribution, quantiles = [], [], []
-    for treatment in treatments:
-        for level, event in levels.items():
-            given, band = chance(treatment, *event)
-            probabilities.append(Entry(treatment, level, given, band, None))
-        found = [chance(treatment, *step) for step in steps]
-        bounds, bands = (_rising([pairs[kind] for pairs in found]) for kind in range(2))
-        distribution += [Entry(treatment, *step, None) for step in zip(most, bounds, bands, strict=False)]
-        quantiles += [
-            Entry(
-                treatment,
-                order,
-                quantile(bounds, order, least, most),
-                quantile(bands, order, least, most),
-                None,
-            )
-            for order in (orders if most else ())
-        ]
-    return PotentialOutcomes(
-        problem.description,
-        test.assumptions,
-        problem.alpha,
-        tuple(probabilities),
-        tuple(distribution),
-        tuple(quantiles),
-        test,
+    found = [chance(*step) for step in steps]
+    bounds, bands = (_rising([pairs[kind] for pairs in found]) for kind in range(2))
+    return Distribution(
+        [Entry(treatment, level, *chance(*event)) for level, event in levels.items()],
+        [Entry(treatment, *step) for step in zip(most, bounds, bands, strict=False)],
+        least,
+        most,
     )
 
 
 def _events(
-    problem: StudyProblem,
+    problem: Estimates,
 ) -> tuple[dict[Level, tuple[Target, bool]], list[tuple[Target, bool]], list[float], list[float]]:
     """Return an event for each level and for each step of the distribution function, and the steps' least and most.
 
@@ -94,7 +69,7 @@ def _events(
     return levels, [event(rising[:count]) for count in range(1, len(rising))], least, most
 
 
-def _risk(problem: StudyProblem, event: Target, treatment: Level, alpha: float) -> Quantity:
+def _risk(problem: Estimates, event: Target, treatment: Level, alpha: float) -> Quantity:
     described = problem.study.description
     treated = described.treatment.position(treatment)
     sizes = described.cells.sum(axis=(0, 1, 3))

@@ -9,9 +9,9 @@ from scipy.optimize import brentq
 
 from ivbits.core.arrays import Pair
 from ivbits.core.estimand import Estimand
+from ivbits.studies.estimates import Estimates
 from ivbits.studies.floors import Floor, Request
 from ivbits.studies.method import Goal, Limit, Method
-from ivbits.studies.problem import StudyProblem
 from ivbits.tables.odds import least_on_polygon, tangent_weight
 
 SIGNS = (1, -1)
@@ -38,7 +38,7 @@ class Quantity:
 
     def __init__(
         self,
-        problem: StudyProblem,
+        problem: Estimates,
         estimand: Estimand,
         among: Subgroup = None,
         *,

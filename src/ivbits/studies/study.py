@@ -1,6 +1,7 @@
 """The object that `adjust` returns."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from ivbits.core.table import Table
 from ivbits.core.variable import Level, numbered
 from ivbits.errors import InputError
 from ivbits.studies.nuisance.crossfit import CrossFit
+from ivbits.tables.budget import MAX_STRATUM_CELLS
 
 
 class Study(CrossFit):
@@ -66,6 +68,17 @@ class Study(CrossFit):
                 type(self)(everyone._people, everyone._folds, self.learners, study.empty_by_design)
             )
         return study
+
+    def as_table(self) -> Table | None:
+        """Return the study's table if that says all that its rows do: it is discrete, with no covariates."""
+        table: Table | None = getattr(self._people, "table", None)
+        if table is None or table.cells.size > MAX_STRATUM_CELLS:
+            return None
+        return (
+            replace(table, empty_by_design=self.empty_by_design).declare_empty()
+            if self.empty_by_design.any()
+            else table
+        )
 
     def __str__(self) -> str:
         if len(self.description.instrument) > 1:

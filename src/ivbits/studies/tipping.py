@@ -1,7 +1,7 @@
 """The limits at which a study's conclusion is lost, and its bounds at many limits."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import partial
@@ -14,6 +14,7 @@ from ivbits.core.assumptions import Influence
 from ivbits.core.estimand import Estimand
 from ivbits.core.ranges import side_of
 from ivbits.errors import InputError
+from ivbits.results.least import LeastInfluence
 from ivbits.results.sensitivity import (
     AttritionBreakdown,
     InfluenceBreakdown,
@@ -21,17 +22,13 @@ from ivbits.results.sensitivity import (
     Multiple,
     Sensitivity,
 )
-from ivbits.studies.answers import (
-    TYPICAL_BITS,
-    falsification,
-    in_total,
-    least_influence_of,
-)
+from ivbits.studies import verdicts
+from ivbits.studies.estimates import Estimates
 from ivbits.studies.method import Limit
-from ivbits.studies.problem import StudyProblem
 from ivbits.studies.ranges import SIGNS, Quantity
 from ivbits.studies.roots import crossing
-from ivbits.tables.curves import Curves
+from ivbits.studies.verdicts import TYPICAL_BITS, in_total
+from ivbits.tables.curves import Curves, influence_reach
 from ivbits.tables.model.assumptions import InfluenceLimit
 from ivbits.tables.model_class import influence_limit
 from ivbits.tables.tipping import attrition_breakdown
@@ -43,19 +40,15 @@ _CURVE_ANCHORS = 4
 _RETREATS = (1.0, 0.95, 0.8)
 
 
-def sensitivity_of(
-    problem: StudyProblem,
-    estimand: Estimand,
-    threshold: float | None = None,
-    curves: Curves | None = None,
-    yardsticks: Mapping[str, float] | None = None,
-) -> Sensitivity:
-    """Return the breakdown values, in bits and as multiples of each covariate, with any curves."""
-    value, exchangeable = estimand.threshold(threshold), problem.limit.exchangeable
+def breakdowns(problem: Estimates, estimand: Estimand, threshold: float | None) -> Sensitivity:
+    """Return the breakdown values, in bits and as multiples of each covariate."""
+    exchangeable = problem.limit.exchangeable
     benchmarks = _benchmarks(problem)
     in_bits, multiples = None, {}
-    if value is not None:
-        found = _breakdown(problem, estimand, value, lambda bits: in_total(bits, exchangeable), TYPICAL_BITS)
+    if threshold is not None:
+        found = _breakdown(
+            problem, estimand, threshold, lambda bits: in_total(bits, exchangeable), TYPICAL_BITS
+        )
         in_bits = found and InfluenceBreakdown(*found)
         for name, (group, influence) in benchmarks.items():
             bits = sum(astuple(influence)[problem.randomised : 3])
@@ -63,30 +56,19 @@ def sensitivity_of(
             found = _breakdown(
                 problem,
                 estimand,
-                value,
+                threshold,
                 partial(Limit, InfluenceLimit(), group, exchangeable=problem.randomised),
                 guess,
             )
             multiples[name] = found and Multiple(*found)
-    result = Sensitivity(
-        least_influence=least_influence_of(problem, estimand),
-        falsification=falsification(problem, estimand),
-        table=problem.description,
+    return Sensitivity(
+        least_influence=verdicts.least(problem, LeastInfluence, estimand),
+        falsification=verdicts.falsification(problem, estimand),
+        table=problem.table,
         assumptions=problem.assumed(estimand),
         estimand=estimand,
-        threshold=value,
+        threshold=threshold,
         alpha=problem.alpha,
-        least_confounding=None,
-        least_leakage=None,
-        least_leakage_limit=None,
-        by_confounding=None,
-        by_confounding_as_given=None,
-        by_leakage=None,
-        by_leakage_as_given=None,
-        confounding_curve=(),
-        leakage_curve=(),
-        grid=(),
-        yardsticks=dict(yardsticks or {}),
         by_influence=in_bits,
         benchmarks={name: influence for name, (_, influence) in benchmarks.items()},
         twins={
@@ -95,25 +77,24 @@ def sensitivity_of(
         },
         multiples=multiples,
         multiples_exchangeable=problem.randomised,
-        by_attrition=_by_attrition(problem, estimand, value),
+        by_attrition=_by_attrition(problem, estimand, threshold),
     )
-    return result if curves is None else _with_curves(problem, result, curves)
 
 
 def _by_attrition(
-    problem: StudyProblem, estimand: Estimand, threshold: float | None
+    problem: Estimates, estimand: Estimand, threshold: float | None
 ) -> AttritionBreakdown | None:
     """Each value takes a search of its own, so this is found only if the lost are kept in."""
-    if threshold is None or problem.description.attrition is None:
+    if threshold is None or problem.table.attrition is None:
         return None
 
     def interval(reach: float) -> Pair:
-        return Quantity(problem.but(attrition=reach), estimand).ranges(problem.limit).interval
+        return Quantity(problem.with_attrition(reach), estimand).ranges(problem.limit).interval
 
     return attrition_breakdown(interval, threshold, problem.assumptions.attrition)
 
 
-def _benchmarks(problem: StudyProblem) -> dict[str, tuple[tuple[str, ...], Influence]]:
+def _benchmarks(problem: Estimates) -> dict[str, tuple[tuple[str, ...], Influence]]:
     """Measure the user's benchmark and each covariate, leaving out any that cannot be told from zero."""
     study, like = problem.study, problem.assumptions.like
     found = {}
@@ -127,7 +108,7 @@ def _benchmarks(problem: StudyProblem) -> dict[str, tuple[tuple[str, ...], Influ
 
 
 def _breakdown(
-    problem: StudyProblem,
+    problem: Estimates,
     estimand: Estimand,
     threshold: float,
     limit_at: Callable[[float], Limit],
@@ -155,10 +136,11 @@ def _breakdown(
     return None
 
 
-def _with_curves(problem: StudyProblem, found: Sensitivity, curves: Curves) -> Sensitivity:
+def with_curves(problem: Estimates, found: Sensitivity, curves: Curves) -> Sensitivity:
+    """Add the bounds along the total influence, and over the treatment's and the outcome's parts."""
     assumed, least = problem.limit.bits, found.least_influence.lower if found.least_influence else 0.0
     marks = [least, assumed.total, assumed.treatment, assumed.outcome, found.influence_breakdown or 0.0]
-    reach = float(f"{1.5 * max(mark for mark in (0.01, *marks) if mark < math.inf):.2g}")
+    reach = influence_reach(marks)
     along = [Influence(total=total) for total in curves.along("influence", reach, power=2)]
 
     instrument = found.assumptions.parts.instrument
@@ -189,7 +171,7 @@ def _with_curves(problem: StudyProblem, found: Sensitivity, curves: Curves) -> S
 
 
 def _points(
-    problem: StudyProblem,
+    problem: Estimates,
     estimand: Estimand,
     points: Sequence[Influence],
     anchors: Sequence[Influence],

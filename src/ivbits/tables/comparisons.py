@@ -1,21 +1,15 @@
 """The familiar point estimates, for orientation. None of them is the effect that is bounded."""
 
-import math
-from contextlib import suppress
-from typing import Any
-
 import numpy as np
 
-from ivbits.api.complier_effect import complier_effect
 from ivbits.core.arrays import normalised
 from ivbits.core.estimand import Estimand
 from ivbits.core.table import Table
-from ivbits.errors import InputError
 from ivbits.results.bounds import Comparison
 
 
-def comparisons(table: Table, estimand: Estimand, alpha: float) -> tuple[Comparison, ...]:
-    """Return the naive difference, the intention-to-treat effect and the Wald estimate, where each exists.
+def comparisons(table: Table, estimand: Estimand) -> tuple[Comparison, ...]:
+    """Return the naive difference and the intention-to-treat effect, where each exists.
 
     With covariates each is an average over the strata that hold both groups, weighted by their size.
     """
@@ -43,22 +37,4 @@ def comparisons(table: Table, estimand: Estimand, alpha: float) -> tuple[Compari
         return tuple(found)
     compared = table.instrument.phrase(high), table.instrument.levels[low]
     found.append(Comparison("intention to treat", intention, _arms=compared))
-    if len(table.treatment) == 2:
-        with suppress(InputError):  # The strata leave the arms nothing to move.
-            effect = complier_effect(table, alpha=alpha, **contrast_of(estimand))
-            if not math.isnan(effect.estimate):
-                found.append(
-                    Comparison(
-                        "Wald estimate", effect.estimate, None if table.exact else effect.confidence_set
-                    )
-                )
     return tuple(found)
-
-
-def contrast_of(estimand: Estimand) -> dict[str, Any]:
-    """Return the arguments with which `complier_effect` measures what an estimand does."""
-    levels, events = estimand.treatment.levels, [estimand.outcome.levels[at] for at in estimand.events]
-    pair = (
-        {"treated": levels[estimand.treated], "control": levels[estimand.control]} if len(levels) == 2 else {}
-    )
-    return {**pair, "event": events or None}

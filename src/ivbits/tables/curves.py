@@ -14,9 +14,10 @@ from ivbits.core.estimand import Estimand
 from ivbits.core.ranges import overlap
 from ivbits.core.seeds import whole_number
 from ivbits.errors import InputError, Parameter
+from ivbits.results.bounds import Bounds
 from ivbits.results.sensitivity import Breakdown, InfluenceBreakdown, InfluencePoint, Point, Sensitivity
 from ivbits.tables import budget as plans
-from ivbits.tables.breakdown import Axis, agreeing
+from ivbits.tables.breakdown import Axis, agreeing, record
 from ivbits.tables.budget import Plan
 from ivbits.tables.model.assumptions import Leak, ModelClass
 from ivbits.tables.model.goal import Least
@@ -26,6 +27,8 @@ from ivbits.tables.problem import AS_GIVEN, Problem, Scope, theorem
 
 _MOST_POINTS = 10_000
 _CONTOUR_SIDE = 7
+_FARTHEST_MARK = 16  # Bits. A larger limit is as good as none, and would flatten the plot.
+POINTS_PLOTTED = 11
 
 Values = int | Sequence[float]
 Grid = Sequence[Sequence[ModelClass]]
@@ -59,6 +62,39 @@ class Curves:
         if len(values) > _MOST_POINTS:
             raise InputError(Parameter(name), f" asks for more than {_MOST_POINTS:,} points.")
         return [float(value) for value in values]
+
+
+def for_plots(problem: Problem, found: Sensitivity, bounds: Bounds) -> Sensitivity:
+    """Add curves to earlier results, starting from what those proved of the table as given."""
+    problem.record(bounds.estimand, problem.allowed, AS_GIVEN, bounds.outer)
+    breakdowns = {
+        Least.INFLUENCE: found.by_influence_as_given,
+        Least.ENTROPY: found.by_confounding_as_given,
+        Least.TOUCHED: found.by_leakage_as_given,
+    }
+    for least, one in breakdowns.items():
+        if one is not None and found.threshold is not None:
+            axis = Axis(least, problem.allowed)
+            record(problem, found.estimand, found.threshold, axis, AS_GIVEN, (one.bits, one.side))
+    curves = Curves(POINTS_PLOTTED, _where_to_look(found), POINTS_PLOTTED, contour=True)
+    return with_curves(problem, found, curves)
+
+
+def _where_to_look(found: Sensitivity) -> list[float]:
+    """Choose limits on confounding that span every mark, closest together where the bounds first open."""
+    least = found.least_confounding
+    assert least is not None
+    start = least.upper if least.upper < least.lower + 0.05 else least.lower
+    start = 0.0 if start == math.inf else start
+    assumed = found.assumptions.most_entropy
+    breakdowns = [part.bits for part in (found.by_confounding, found.by_confounding_as_given) if part]
+    marks = [bits for bits in (start, assumed, *breakdowns) if bits < _FARTHEST_MARK]
+    near = [bits for bits in found.yardsticks.values() if bits < 2 + start]
+    end = max(
+        1.0 if assumed >= _FARTHEST_MARK else 0.05, *(1.3 * bits for bits in marks), *(1.05 * b for b in near)
+    )
+    rising = start + (end - start) * np.linspace(0, 1, 15) ** 2
+    return [*np.linspace(0, start, 6), *rising, *[assumed] * (assumed < _FARTHEST_MARK)]
 
 
 def with_curves(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
@@ -116,7 +152,7 @@ def _along_influence(problem: Problem, found: Sensitivity, curves: Curves) -> Se
         assumed.outcome,
         *_bits(found.by_influence, found.by_influence_as_given),
     ]
-    reach = float(f"{1.5 * max(mark for mark in (0.01, *marks) if mark < math.inf):.2g}")
+    reach = influence_reach(marks)
 
     def points(grid: list[list[Influence]], plan: Plan) -> tuple[InfluencePoint, ...]:
         classes = [
@@ -159,6 +195,11 @@ def _along_influence(problem: Problem, found: Sensitivity, curves: Curves) -> Se
         by_influence_as_given=given,
         by_influence=given if scope == AS_GIVEN else sampled,
     )
+
+
+def influence_reach(marks: Sequence[float]) -> float:
+    """Choose the end of an axis of influence that shows every mark."""
+    return float(f"{1.5 * max(mark for mark in (0.01, *marks) if mark < math.inf):.2g}")
 
 
 def _bits(*breakdowns: Breakdown | InfluenceBreakdown | None) -> list[float]:

@@ -2,29 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
 
-from ivbits.api.monotonicity import joined
 from ivbits.core.arrays import Floats, normalised
-from ivbits.core.assumptions import Assumptions, Influence
+from ivbits.core.assumptions import Influence
 from ivbits.core.information import conditional_information
 from ivbits.errors import InputError
 from ivbits.results.falsification import Falsification, Violation
-from ivbits.results.least import CommonEntropy, LeastInfluence
+from ivbits.results.least import CommonEntropy, Need
 from ivbits.results.witness import Witness
 from ivbits.tables import budget as plans
 from ivbits.tables.classical import binary_plain_entropy, fewest_states, instrumental_inequality, two_states
 from ivbits.tables.model.assumptions import Confounded, Exchangeable, ModelClass
 from ivbits.tables.model.goal import Bracket, Goal, Least
 from ivbits.tables.model.mixture import TOLERANCE, Mixture
+from ivbits.tables.monotonicity import joined, monotonicity
 from ivbits.tables.problem import Problem, Scope, once
 from ivbits.tables.regions.region import SMALLEST_P
 from ivbits.tables.solve import fits
 
 _FEW_STRATA = 3  # With more, no floor on entropy is sought unless the question needs one.
 _ANY_ENTROPY = 1e6
-
-Need = TypeVar("Need", CommonEntropy, LeastInfluence)
 
 
 @dataclass(frozen=True)
@@ -169,20 +167,14 @@ def confidence_limit(problem: Problem, least: Least, allowed: ModelClass, as_giv
 
 def least_result(problem: Problem, kind: type[Need]) -> Need:
     """Return the least entropy or the least influence, under the user's assumptions about the instrument."""
-    allowed, assumed = problem.allowed.any_confounder(), problem.assumptions
+    allowed = problem.allowed.any_confounder()
     if kind is CommonEntropy:
         least, found = Least.ENTROPY, least_entropy(problem, allowed)
     else:
         least, found = Least.INFLUENCE, least_influence(problem, allowed)
     return kind(
         problem.table,
-        Assumptions(
-            leakage=assumed.leakage,
-            exchangeable=assumed.exchangeable,
-            no_defiers=assumed.no_defiers,
-            response=assumed.response,
-            attrition=assumed.attrition,
-        ),
+        problem.assumptions.without_limits(),
         found.lower,
         found.upper,
         None if found.model is None else witness_of(problem, found.model),
@@ -204,7 +196,7 @@ def falsification(problem: Problem, empty: bool = False) -> Falsification:
         )
         # The finite region promises its level at any sample size, which a normal limit does not keep.
         if problem.region != "finite":
-            p_value, defiers = joined(p_value, table, problem.assumptions)
+            p_value, defiers = joined(p_value, partial(monotonicity, table), problem.assumptions)
     witness = None if found.model is None else witness_of(problem, found.model)
     return Falsification(
         table,

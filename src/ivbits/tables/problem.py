@@ -17,9 +17,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.estimand import Estimand
+from ivbits.core.public import Region
 from ivbits.core.ranges import overlap, shared
 from ivbits.core.table import Table
-from ivbits.errors import InputError
 from ivbits.optimize.work import Work
 from ivbits.tables.budget import Budget, Plan, check_size, effect_scale, is_large
 from ivbits.tables.extremes import Extremes, by_theorem, extremes
@@ -28,7 +28,7 @@ from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Bracket, Goal
 from ivbits.tables.model.mixture import Mixture
 from ivbits.tables.model_class import model_class, under_attrition
-from ivbits.tables.regions.region import Purpose, Region, Sampling, as_given
+from ivbits.tables.regions.region import Purpose, Sampling, as_given
 from ivbits.tables.solve import bracket
 
 Arguments = ParamSpec("Arguments")
@@ -66,7 +66,7 @@ def once(
 
 
 class Problem:
-    """What is proven of one table. Use it in a `with` statement, which takes the progress bar down.
+    """What is proven of one table.
 
     Attributes:
         allowed: The class of models that the user assumes.
@@ -83,10 +83,6 @@ class Problem:
         region: Region = "profile",
         budget: Budget | None = None,
     ) -> None:
-        if not isinstance(table, Table):
-            raise InputError(
-                f"table must be a Table, such as tabulate returns, not a {type(table).__name__}."
-            )
         check_size(table)
         table = under_attrition(table, assumptions.attrition)
         self.table, self.assumptions, self.alpha, self.region = table, assumptions, alpha, region
@@ -101,11 +97,9 @@ class Problem:
         self.strata_stopped: set[Estimand] = set()
         self._proven: dict[tuple[Estimand, Scope], list[tuple[ModelClass, Pair | None]]] = defaultdict(list)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.budget.close()
+    def without_instrument(self, assumptions: Assumptions) -> "Problem":
+        """Return the problem of the treatment and the outcome alone."""
+        return Problem(self.table.without_instrument(), assumptions, self.alpha, self.region, self.budget)
 
     def assuming(self, assumptions: Assumptions) -> Self:
         """Return the problem under other limits. Two with the same attrition share all that either proves."""

@@ -1,19 +1,17 @@
 """The breakdown values of one conclusion, along each limit."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.estimand import Estimand
-from ivbits.core.numbers import real_number
 from ivbits.core.ranges import side_of
-from ivbits.results.bounds import Bounds
 from ivbits.results.least import CommonEntropy, LeastInfluence
 from ivbits.results.sensitivity import AttritionBreakdown, Breakdown, InfluenceBreakdown, Sensitivity
 from ivbits.tables import budget as plans
-from ivbits.tables.breakdown import Axis, Tipping, breakdown, least_limit, record
+from ivbits.tables.breakdown import Axis, Tipping, breakdown, least_limit
 from ivbits.tables.effects import solved
 from ivbits.tables.fit import falsification, fit, least_entropy, least_result
 from ivbits.tables.model.assumptions import Confounded, ModelClass
@@ -29,19 +27,12 @@ Both = tuple[Tipping | None, Tipping | None]  # With sampling error, and as give
 _NEITHER: Both = (None, None)
 
 
-def tipping_points(
-    problem: Problem, estimand: Estimand, threshold: float | None, yardsticks: Mapping[str, float] | None
-) -> Sensitivity:
+def breakdowns(problem: Problem, estimand: Estimand, threshold: float | None) -> Sensitivity:
     """Return the sensitivity with its breakdown values, and no curves."""
     check_direction(problem.assumptions, estimand)
-    threshold = estimand.threshold(threshold)
-    sticks = {
-        str(name): real_number(f"The yardstick {name!r}", bits) for name, bits in (yardsticks or {}).items()
-    }
     scope, linked = problem.scope("interval", estimand), problem.given.linked
-    solved(
-        problem, estimand, problem.allowed, AS_GIVEN
-    )  # So that the breakdown values agree with the bounds.
+    # So that the breakdown values agree with the bounds.
+    solved(problem, estimand, problem.allowed, AS_GIVEN)
 
     def along(least: Least, scope: Scope, needed: float, limit: float | None, known: Both = _NEITHER) -> Both:
         if threshold is None:
@@ -83,10 +74,6 @@ def tipping_points(
         by_confounding_as_given=by_entropy[1] and Breakdown(*by_entropy[1]),
         by_leakage=by_leak[0] and Breakdown(*by_leak[0]),
         by_leakage_as_given=by_leak[1] and Breakdown(*by_leak[1]),
-        confounding_curve=(),
-        leakage_curve=(),
-        grid=(),
-        yardsticks=sticks,
         least_influence=influence,
         by_influence=by_influence[0] and InfluenceBreakdown(*by_influence[0]),
         by_influence_as_given=by_influence[1] and InfluenceBreakdown(*by_influence[1]),
@@ -95,26 +82,6 @@ def tipping_points(
         falsification=falsification(problem),
         stopped_early=problem.stopped,
     )
-
-
-def remember(problem: Problem, bounds: Bounds, found: Sensitivity) -> None:
-    """Give a new problem what earlier results proved of the table as given."""
-    problem.record(bounds.estimand, problem.allowed, AS_GIVEN, bounds.outer)
-    breakdowns = {
-        Least.INFLUENCE: found.by_influence_as_given,
-        Least.ENTROPY: found.by_confounding_as_given,
-        Least.TOUCHED: found.by_leakage_as_given,
-    }
-    for least, one in breakdowns.items():
-        if one is not None and found.threshold is not None:
-            record(
-                problem,
-                found.estimand,
-                found.threshold,
-                Axis(least, problem.allowed),
-                AS_GIVEN,
-                (one.bits, one.side),
-            )
 
 
 def _by_attrition(problem: Problem, estimand: Estimand, threshold: float) -> AttritionBreakdown | None:
@@ -151,21 +118,9 @@ def attrition_breakdown(
 
 def _without_instrument(problem: Problem, estimand: Estimand, threshold: float) -> Tipping | None:
     """Return the breakdown in influence from the treatment and the outcome alone."""
-    alone = Problem(
-        problem.table.without_instrument(),
-        Assumptions(attrition=problem.assumptions.attrition),
-        problem.alpha,
-        problem.region,
-        problem.budget,
-    )
-    return breakdown(
-        alone,
-        estimand,
-        threshold,
-        Axis(Least.INFLUENCE, alone.allowed),
-        alone.scope("interval", estimand),
-        0.0,
-    )
+    alone = problem.without_instrument(Assumptions(attrition=problem.assumptions.attrition))
+    axis = Axis(Least.INFLUENCE, alone.allowed)
+    return breakdown(alone, estimand, threshold, axis, alone.scope("interval", estimand), 0.0)
 
 
 def _least_leak(problem: Problem) -> tuple[Pair, float | None]:

@@ -1,0 +1,108 @@
+"""What every public function asks of its data, and the one place that tells a table from a study."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Protocol, Self, Unpack
+
+from ivbits.core.arrays import Pair
+from ivbits.core.assumptions import Assumed, Assumptions
+from ivbits.core.description import Description
+from ivbits.core.estimand import Asked, Estimand
+from ivbits.core.public import Region
+from ivbits.core.table import Table
+from ivbits.core.variable import Level
+from ivbits.errors import InputError
+from ivbits.results.bounds import Bounds
+from ivbits.results.classical import Classical
+from ivbits.results.falsification import Falsification
+from ivbits.results.least import Need
+from ivbits.results.potential_outcomes import Distribution
+from ivbits.results.sensitivity import Sensitivity
+from ivbits.tables.answers import TableProblem
+from ivbits.tables.budget import Budget
+from ivbits.tables.curves import Curves
+
+if TYPE_CHECKING:
+    from ivbits.studies.study import Study
+
+
+class Problem(Protocol):
+    """Data, what is assumed of them, and all that has been found so far. One problem's answers agree.
+
+    Attributes:
+        needs_contrast: False if a treatment or an outcome with several values can be taken as an amount.
+    """
+
+    assumptions: Assumptions
+    needs_contrast: bool
+
+    @property
+    def table(self) -> Table | Description:
+        """The data, as a result describes them."""
+
+    def estimand(self, **asked: Unpack[Asked]) -> Estimand:
+        """Resolve a question that is put by label."""
+
+    def unlimited(self) -> Self:
+        """Return the problem with no limit on the confounder."""
+
+    def worst_case(self, estimand: Estimand) -> "Problem | None":
+        """Return the problem in which missing outcomes could be any, if there are some to keep in."""
+
+    def falsification(self) -> Falsification:
+        """Test the assumptions."""
+
+    def least(self, kind: type[Need]) -> Need:
+        """Find the least entropy, or the least influence, that the data need."""
+
+    def bounds(self, estimand: Estimand) -> Bounds:
+        """Bound an estimand."""
+
+    def classical(self, estimand: Estimand) -> Classical:
+        """Bound it without the instrument and with it, in a problem that has no limit."""
+
+    def distribution(self, treatment: Level, among: Sequence[Level]) -> Distribution:
+        """Bound the outcome's law under a treatment. The bands hold together for all of those it is `among`."""
+
+    def breakdowns(self, estimand: Estimand, threshold: float | None) -> Sensitivity:
+        """Find the limits at which the estimand is no longer clear of a threshold."""
+
+    def with_curves(self, found: Sensitivity, curves: Curves) -> Sensitivity:
+        """Add the bounds at many limits."""
+
+    def for_plots(self, found: Sensitivity, bounds: Bounds) -> Sensitivity:
+        """Add the curves that show earlier results of the same data and assumptions."""
+
+
+@contextmanager
+def pose(
+    data: "Table | Study",
+    confounding: float | None,
+    assumed: Assumed,
+    alpha: float = 0.05,
+    region: Region = "profile",
+    budget: float = 1.0,
+    progress: bool = False,
+    outcome_range: Pair | None = None,
+) -> Iterator[Problem]:
+    """Make the problem. A study may be answered as its table, unless its outcome can lie outside the levels seen."""
+    with closing(Budget(budget, progress)) as work:
+        if isinstance(data, Table):
+            yield TableProblem(data, Assumptions(confounding, **assumed), alpha, region, work)
+            return
+        from ivbits.studies.problem import StudyProblem
+        from ivbits.studies.study import Study
+
+        if not isinstance(data, Study):
+            raise InputError(f"table must be a Table, such as tabulate returns, not a {type(data).__name__}.")
+        if data.description.randomized and assumed.get("exchangeable") is None:
+            assumed = assumed | {"exchangeable": True}
+        assumptions = Assumptions(confounding, **assumed)
+        if outcome_range is not None or (table := data.as_table()) is None:
+            yield StudyProblem(
+                data, assumptions, bool(assumed.get("exchangeable")), alpha, region, work.factor
+            )
+        else:
+            problem = TableProblem(table, assumptions, alpha, region, work)
+            problem.needs_contrast = False
+            yield problem
