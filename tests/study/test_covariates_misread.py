@@ -71,7 +71,7 @@ def test_statas_labelled_missing_code_is_missing(rows, tmp_path):
 @pytest.mark.parametrize("read", [ivbits.adjust, ivbits.tabulate])
 def test_a_rate_never_goes_to_the_controls(rows, read):
     cases = rows.assign(y=np.where(rows.y > 0.5, 1, 2))
-    with pytest.raises(InputError, match=r"levels=\{'y': \[2, 1\]\}"):
+    with pytest.raises(InputError, match="event=1"):
         ivbits.complier_effect(read(cases, **ROLES, outcome_rate=0.02), event=1)
     listed = ivbits.complier_effect(read(cases, **ROLES, outcome_rate=0.02, levels={"y": [2, 1]}), event=1)
     plain = ivbits.complier_effect(read(cases.assign(y=2 - cases.y), **ROLES, outcome_rate=0.02))

@@ -71,13 +71,27 @@ def two_sample_cells(treatment: ArrayLike, outcome: ArrayLike, *, exact: bool) -
     return cells / cells.sum() if exact else cells, second
 
 
+def require_two_levels(role: str, variable: Variable, left_out: Mapping[str, int]) -> None:
+    """Refuse a treatment or an outcome that does not vary."""
+    if len(variable) < 2:
+        raise InputError(
+            f"The {role} {variable.name!r} has only one level, {variable.listing()}. "
+            f"It needs at least two.{rows_left_out(left_out)}"
+        )
+
+
+def rows_left_out(left_out: Mapping[str, int]) -> str:
+    """Return a sentence to append to a refusal, since rows left out are often its cause."""
+    reasons = "; ".join(f"{rows:,} for {reason}" for reason, rows in left_out.items())
+    return reasons and f" Rows left out: {reasons}."
+
+
 def labelled_axes(cells: Floats, labels: Labels | None) -> list[Variable]:
     """Return a variable for each axis of the cells."""
     if cells.ndim not in (3, 4) or cells.size == 0:
         raise InputError(f"A table has axes (z, x, y) or (stratum, z, x, y), but the shape is {cells.shape}.")
     if labels is None:
-        names = ("stratum", "z", "x", "y")[-cells.ndim :]
-        return [numbered(name, size) for name, size in zip(names, cells.shape, strict=True)]
+        return list(map(numbered, ("stratum", "z", "x", "y")[-cells.ndim :], cells.shape))
     if len(labels) != cells.ndim:
         raise InputError(f"labels names {len(labels)} axes, but the table has {cells.ndim}.")
     return [Variable(name, tuple(np.asarray(levels, object).tolist())) for name, levels in labels.items()]

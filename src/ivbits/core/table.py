@@ -14,11 +14,12 @@ from ivbits.core.cells import (
     checked_counts,
     checked_joint,
     labelled_axes,
+    require_two_levels,
     two_sample_cells,
 )
 from ivbits.core.numbers import rate_range
 from ivbits.core.public import public
-from ivbits.core.sizes import check_cells, check_levels
+from ivbits.core.sizes import FEWEST_SHOWN, check_shape
 from ivbits.core.variable import Level, Variable, numbered
 from ivbits.core.weights import BY_RATE, Clusters, Weights, outcome_factors
 from ivbits.errors import InputError, Parameter
@@ -71,22 +72,15 @@ class Table:
     as_drawn: "Table | None" = None
 
     def __post_init__(self) -> None:
-        roles = {"instrument": self.instrument, "treatment": self.treatment, "outcome": self.outcome}
-        roles = roles if self.strata is None else {"covariates": self.strata, **roles}
-        for role, variable in roles.items():
-            check_levels(role, variable.name, len(variable))
-        check_cells({variable.name: len(variable) for variable in roles.values()})
-        shape = (1,) * (self.strata is None) + tuple(len(variable) for variable in roles.values())
+        axes = self.strata or numbered("stratum", 1), self.instrument, self.treatment, self.outcome
+        shape = tuple(map(len, axes))
+        check_shape([axis.name for axis in axes], shape)
         if self.cells.shape != shape:
             raise InputError(
                 f"The labels describe a table of shape {shape}, but it has shape {self.cells.shape}."
             )
-        for role in ("treatment", "outcome"):
-            if len(roles[role]) < 2:
-                raise InputError(
-                    f"The {role} {roles[role].name!r} has only one level, {roles[role].listing()}. "
-                    "It needs at least two."
-                )
+        require_two_levels("treatment", self.treatment, self.left_out)
+        require_two_levels("outcome", self.outcome, self.left_out)
         if not self.mass.sum() > 0:
             raise InputError("The table is empty: its counts or weights are all zero.")
         self.cells.flags.writeable = False
@@ -121,9 +115,8 @@ class Table:
 
     @classmethod
     def _from_array(cls, cells: Floats, labels: Labels | None, *, exact: bool) -> Self:
-        axes = labelled_axes(cells, labels)
-        strata = axes[0] if cells.ndim == 4 else None
-        return cls(cells.reshape(-1, *cells.shape[-3:]), axes[-3], axes[-2], axes[-1], strata, exact)
+        *strata, z, x, y = labelled_axes(cells, labels)
+        return cls(cells.reshape(-1, *cells.shape[-3:]), z, x, y, strata[0] if strata else None, exact)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -164,6 +157,23 @@ class Table:
     def has_declared_direction(self) -> bool:
         """Whether the user has said which way the instrument moves people: later arms, toward later treatments."""
         return self.instrument.ordered and self.treatment.rises
+
+    @property
+    def shown_strata(self) -> Mask:
+        """The strata that enough people share for a result to give their own figures."""
+        return np.asarray(self.exact | (self.cells.sum(axis=(1, 2, 3)) >= FEWEST_SHOWN))
+
+    def masked(self) -> Self:
+        """Return the table as a result may hold it: the same, but only the `shown_strata` keep their labels."""
+        if self.strata is None or self.shown_strata.all():
+            return self
+        strata = self.strata.masked(self.cells.sum(axis=(1, 2, 3)))
+        return replace(
+            self,
+            strata=strata,
+            with_lost=self.with_lost and replace(self.with_lost, strata=strata),
+            as_drawn=self.as_drawn and self.as_drawn.masked(),
+        )
 
     def stratum(self, place: int) -> Self:
         """Return the table of one stratum."""
@@ -226,10 +236,10 @@ class Table:
                 raise InputError(
                     f"An empty cell is (instrument, treatment) or (instrument, treatment, outcome), not {cell!r}."
                 )
-            axes = (self.instrument, self.treatment, self.outcome)[: len(cell)]
-            where = tuple(axis.position(level) for axis, level in zip(axes, cell, strict=True))
+            axes = (self.instrument, self.treatment, self.outcome)
+            where = tuple(map(Variable.position, axes, cell))
             if self.cells.sum(axis=0)[where].any():
-                named = ", ".join(axis.phrase(at) for axis, at in zip(axes, where, strict=True))
+                named = ", ".join(map(Variable.phrase, axes, where))
                 raise InputError(
                     f"The cell {named} is declared empty by design, but the data have people in it."
                 )
@@ -249,21 +259,23 @@ class Table:
             as_drawn=drawn and replace(drawn, empty_by_design=empty),
         )
 
-    def drawn_on_outcome(self, rate: float | Sequence[float]) -> Self:
+    def drawn_on_outcome(self, rate: float | Sequence[float], event: Level | None = None) -> Self:
         """Return the table as a sample whose numbers with and without the event were set by design.
 
         `rate` is the share of the population that has the event, or the least and the greatest that it may be.
+        `event` is the level of the cases. By default it is the one that is plainly the event.
 
         >>> cases_and_controls = Table.from_counts([[[60, 20], [40, 80]]]).drawn_on_outcome(0.02)
         >>> cases_and_controls.joint.round(3).tolist()
         [[[0.588, 0.004], [0.392, 0.016]]]
         """
-        rates, event = rate_range("outcome_rate", rate), self.outcome.rated_level()
+        rates, drawn = rate_range("outcome_rate", rate), replace(self, outcome=self.outcome.with_event(event))
+        cases = drawn.outcome.rated_level()
         if self.outcome_sample is not None or self.outcome_rate is not None:
             other = "two samples" if self.outcome_rate is None else "a table that has one already"
             raise InputError(Parameter("outcome_rate"), f" cannot be used with {other}.")
-        factors = outcome_factors(self.mass.sum(axis=(0, 1, 2)), self.outcome, event, sum(rates) / 2)
-        table = replace(self, outcome_rate=rates, with_lost=None)
+        factors = outcome_factors(self.mass.sum(axis=(0, 1, 2)), self.outcome, cases, sum(rates) / 2)
+        table = replace(drawn, outcome_rate=rates, with_lost=None)
         if self.exact:
             return replace(table, cells=self.cells * factors)
         name, squares = (self.weights.name, self.weights.squares) if self.weights else (BY_RATE, self.cells)
@@ -274,7 +286,7 @@ class Table:
             table,
             weights=Weights(name, self.mass * factors, squares * factors**2),
             clusters=clusters,
-            as_drawn=self,
+            as_drawn=drawn,
         )
 
     def losing(self, lost: ArrayLike) -> Self:
@@ -283,14 +295,12 @@ class Table:
         >>> Table.from_counts([[[60, 20], [40, 80]]]).losing([[9, 4]]).left_out
         {'missing y': 13}
         """
-        counts, shape = checked_counts(lost), self.cells.shape[:3]
-        if counts.shape != shape[self.strata is None :]:
-            raise InputError(
-                f"The lost need the shape {shape[self.strata is None :]}, but have {counts.shape}."
-            )
+        counts, shape = checked_counts(lost), self.cells.shape[self.strata is None : 3]
+        if counts.shape != shape:
+            raise InputError(f"The lost need the shape {shape}, but have {counts.shape}.")
         if self.exact or self.weights or self.clusters or self.lost or self.outcome_sample is not None:
             raise InputError("Only a plain table of counts can be given its lost. Use tabulate on the rows.")
-        cells = np.concatenate([self.cells, counts.reshape(*shape, 1)], axis=3)
+        cells = np.concatenate([self.cells, np.array(counts[..., None], ndmin=4)], axis=3)
         people, reason = round(counts.sum()), f"missing {self.outcome.name}"
         whole = Table(cells, self.instrument, self.treatment, self.outcome.or_lost(), self.strata)
         left_out = {**self.left_out, reason: self.left_out.get(reason, 0) + people}
@@ -320,9 +330,9 @@ class Table:
             "instrument": self.instrument.to_dict(),
             "treatment": self.treatment.to_dict(),
             "outcome": self.outcome.to_dict(),
-            "strata": None if self.strata is None else self.strata.to_dict(),
-            "weight": None if self.weights is None else self.weights.name,
-            "cluster": None if self.clusters is None else self.clusters.name,
+            "strata": self.strata and self.strata.to_dict(),
+            "weight": self.weights and self.weights.name,
+            "cluster": self.clusters and self.clusters.name,
             "counts": self.counts.astype(int).tolist() if linked and not self.exact else None,
             "joint": self.joint.tolist() if linked else None,
             "left_out": dict(self.left_out),
@@ -332,8 +342,6 @@ class Table:
         }
 
     def __repr__(self) -> str:
-        axes = [
-            axis for axis in (self.strata, self.instrument, self.treatment, self.outcome) if axis is not None
-        ]
+        axes = filter(None, (self.strata, self.instrument, self.treatment, self.outcome))
         size = "probabilities" if self.exact else f"{self.n:,} rows"
         return f"<Table of {size}: {' × '.join(f'{axis.name} ({axis.listing(4)})' for axis in axes)}>"

@@ -1,10 +1,12 @@
 """One axis of a table: a name and its labelled levels."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
 
 from ivbits.core.public import public
+from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.core.words import TRUTH, plain_control, seems_reversed
 from ivbits.errors import InputError, Parameter
 
@@ -21,13 +23,15 @@ class Variable:
         levels: The labels. Numbers are kept as numbers.
         codes: The numbers behind text labels, where the file has value labels.
         cuts: For a binned column, the cut points between its levels, rising.
-        extent: For a binned column, the least and the greatest value seen, if they are known.
+        extent: For a measured outcome, the least and the greatest value seen, if they are known. Each is one
+            person's, so they are neither shown nor pickled.
         closed: The end of a bin that holds its cut point.
         merged: Whether distinct values share a level. True of any column with cuts, and of merged
             columns of which one was binned.
         ordered: Whether the user declared the order, with `levels` or an ordered categorical. An order that
             only follows numbers, bins, the alphabet or an array's axis is not declared.
         posed: Whether the table comes with its question, level 1 against level 0, as a simulated model's does.
+        event: Of an outcome's two levels, the position of the one that the user named as the event.
     """
 
     name: str
@@ -36,15 +40,19 @@ class Variable:
     cuts: tuple[float, ...] | None = None
     closed: Literal["left", "right"] = "right"
     merged: bool = False
-    extent: tuple[float, float] | None = None
+    extent: tuple[float, float] | None = field(default=None, repr=False, compare=False)
     ordered: bool = False
     posed: bool = False
+    event: int | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.levels)) != len(self.levels):
             raise InputError(f"The levels of {self.name!r} must differ, but they are {self.listing()}.")
         if self.cuts is not None:
             object.__setattr__(self, "merged", True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"extent": None}
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -89,17 +97,41 @@ class Variable:
         numbers = None if self.merged or self.codes else self.numbers
         return None if numbers is None else tuple(sorted(range(len(self)), key=numbers.__getitem__))
 
+    def with_event(self, event: object) -> "Variable":
+        """Return the outcome with this level, if any is named, as its event."""
+        if event is None:
+            return self
+        if len(self) != 2 or len(named := self.positions(event)) != 1:
+            raise InputError(
+                "To read the data with an ",
+                Parameter("event"),
+                f", name one of two levels, but {self.name!r} has {self.listing()}. If need be, cut it in two with ",
+                Parameter("bins"),
+                ".",
+            )
+        return replace(self, event=named[0])
+
     def rated_level(self) -> int:
         """Return the position of the level whose share `outcome_rate` gives."""
+        if self.event is not None:
+            return self.event
         if len(self) != 2 or self.baseline is None:
             raise InputError(
                 Parameter("outcome_rate"),
                 f" is the share of cases, so {self.name!r} needs two levels, of which one is plainly the event. ",
-                "List them, the cases last, with " if len(self) == 2 else "Cut it in two with ",
-                Parameter("levels" if len(self) == 2 else "bins"),
+                "Name the cases with " if len(self) == 2 else "Cut it in two with ",
+                Parameter("event" if len(self) == 2 else "bins"),
                 ".",
             )
         return 1 - self.baseline
+
+    def masked(self, people: Iterable[float]) -> "Variable":
+        """Return a covariate with no label or code for a level that too few share, given the people in each."""
+        levels = tuple(
+            level if size >= FEWEST_SHOWN else f"(rare {at})"
+            for at, (level, size) in enumerate(zip(self.levels, people, strict=True), 1)
+        )
+        return self if levels == self.levels else replace(self, levels=levels, codes=None)
 
     def or_lost(self) -> "Variable":
         """Return the outcome with a last level for those who have none."""
@@ -134,6 +166,10 @@ class Variable:
             return 1 - int(number) if self.baseline else int(number)
         raise InputError(f"{self.name!r} has no level {level!r}. Its levels are {self.listing()}.")
 
+    def positions(self, named: object) -> tuple[int, ...]:
+        """Find one level or several, as `position` does."""
+        return tuple(sorted({self.position(level) for level in as_list(named)}))
+
     def phrase(self, position: int) -> str:
         """Name one level in words, such as "wage in (400, 700]" or "arm = drug"."""
         return f"{self.name} {'=' if self.cuts is None else 'in'} {self.levels[position]}"
@@ -142,6 +178,13 @@ class Variable:
         """Return the name, the levels and any cuts."""
         cuts = {} if self.cuts is None else {"cuts": list(self.cuts), "closed": self.closed}
         return {"name": self.name, "levels": list(self.levels), **cuts}
+
+
+def as_list(given: Any) -> list[Any]:
+    """Take None for no items and a lone name or number for one."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def numbered(name: str, size: int) -> Variable:

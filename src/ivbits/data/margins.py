@@ -10,7 +10,6 @@ import numpy as np
 from ivbits.core.arrays import Floats
 from ivbits.core.information import entropy
 from ivbits.core.public import public
-from ivbits.core.sizes import check_cells
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.data.counting.assembly import check_instrument, check_sums_to_one
@@ -159,7 +158,6 @@ def _margin(source: Source, request: Request) -> _Margin:
             )
     tally = count_checked(source, columns)
     axes = list(axes_of(tally).values())
-    check_cells({axis.variable.name: len(axis.variable) for axis in axes})
     shape = [len(axis.variable) for axis in axes]
     cell = np.ravel_multi_index([axis.index for axis in axes], shape)
     return _Margin(

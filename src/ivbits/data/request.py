@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, TypedDict, TypeVar
+from typing import TypedDict, TypeVar
 
 from ivbits.core.sizes import check_levels
 from ivbits.core.variable import Level
+from ivbits.core.variable import as_list as as_list
 from ivbits.data.labels.bins import Bins, Cuts, Rule, rule_of
 from ivbits.data.labels.column import AMOUNTS, Column, Role
 from ivbits.data.labels.spelling import Mark, name_key, tidy
@@ -34,13 +35,7 @@ class Reading(TypedDict, total=False):
     decimal: Mark | None
     sheet: str | None
     encoding: str | None
-
-
-def as_list(given: Any) -> list[Any]:
-    """Take None for no items and a lone name or number for one."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    event: Level | None
 
 
 @dataclass
@@ -54,6 +49,7 @@ class Request:
     decimal: Mark | None
     sheet: str | None
     encoding: str | None
+    event: Level | None
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +63,7 @@ class Request:
         """Return the columns in the order of the roles."""
         columns = []
         for position, (role, name) in enumerate(self.roles):
-            column = Column(tidy(name), role, f"k{position}", source.fields[name])
+            column = Column(tidy(name), role, f"k{position}", source.fields[name], event=self.event)
             column.mark, column.mark_stated = self.decimal or source.usual_mark, self.decimal is not None
             if role != "count":
                 column.missing_codes, column.declared = self.missing.get(name, ()), self.levels.get(name, ())
@@ -119,6 +115,7 @@ def make_request(
     decimal: Mark | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    event: Level | None = None,
     most_clusters: int = 1,
     inputs: Iterable[str] = (),
 ) -> Request:
@@ -152,7 +149,7 @@ def make_request(
         {name: tuple(as_list(one)) for name, one in _by_column(settings, names, option).items()}
         for option, settings in (("missing", by_column), ("levels", levels))
     )
-    return Request(roles, rules, codes, declared, decimal, sheet, encoding)
+    return Request(roles, rules, codes, declared, decimal, sheet, encoding, event)
 
 
 def _by_column(settings: Mapping[str, Setting] | None, names: list[str], option: str) -> dict[str, Setting]:

@@ -31,6 +31,7 @@ def tabulate(
     sheet: str | None = None,
     encoding: str | None = None,
     outcome_rate: float | Sequence[float] | None = None,
+    event: Level | None = None,
 ) -> Table:
     """Count the people with each instrument, treatment and outcome.
 
@@ -55,6 +56,7 @@ def tabulate(
         encoding: A file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
         outcome_rate: For a sample drawn on the outcome, as in a case-control study: the share of the population
             that has the event, or the least and the greatest that it may be.
+        event: Which of the outcome's two levels is the event: the cases, whose share `outcome_rate` gives.
 
     Returns:
         The table. Each row is either in it or in its `left_out`.
@@ -82,6 +84,7 @@ def tabulate(
         decimal=decimal,
         sheet=sheet,
         encoding=encoding,
+        event=event,
     )
     with request.open(data) as source:
         columns = request.columns(source)

@@ -10,7 +10,7 @@ import numpy as np
 from ivbits.core.arrays import Floats, Pair
 from ivbits.core.information import entropy
 from ivbits.core.seeds import Seed, generator, whole_number
-from ivbits.core.sizes import check_cells, check_levels
+from ivbits.core.sizes import check_shape
 from ivbits.errors import InputError
 from ivbits.simulate.model import Model
 
@@ -142,11 +142,7 @@ def checked_factors(
     y = whole_number("The outcome's levels", sizes[2], 2)
     # Any higher power of two or more is over the limit too, and may be too large to compute.
     arms = z ** min(candidates, 64)
-    roles = {"covariates": whole_number("strata", strata), "instrument": arms, "treatment": x, "outcome": y}
-    axes = dict(zip(("stratum", "z", "x", "y"), roles.values(), strict=True))
-    for (role, size), name in zip(roles.items(), axes, strict=True):
-        check_levels(role, name, size)
-    check_cells(axes)
+    check_shape(("stratum", "z", "x", "y"), (whole_number("strata", strata), arms, x, y))
     factors = Factors(
         random=generator(rng),
         strata=strata,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
-from ivbits.core.sizes import check_cells, check_levels
+from ivbits.core.sizes import check_shape
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.core.weights import Clusters, Weights
@@ -47,10 +47,8 @@ def counted(tally: Tally, axes: Mapping[Column, Axis], beside: Sequence[Column] 
     by_role["treatment"] += [axes[column] for column in beside]
     everyone = Axis(Variable("no instrument", ("all",)), np.zeros(tally.kept.sum(), np.intp))
     final = {role: merged(parts) if parts else everyone for role, parts in by_role.items()}
-    for role, axis in final.items():
-        check_levels(role, axis.variable.name, len(axis.variable))
-    check_cells({axis.variable.name: len(axis.variable) for axis in final.values() if axis is not everyone})
     shape = tuple(len(axis.variable) for axis in final.values())
+    check_shape([axis.variable.name for axis in final.values()], shape)
     cell = np.asarray(np.ravel_multi_index([axis.index for axis in final.values()], shape))
     special = {column.role: column for column in tally.columns}
     weights = None

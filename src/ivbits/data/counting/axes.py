@@ -36,8 +36,9 @@ def axes_of(tally: Tally, among: Sequence[Column] = ()) -> dict[Column, Axis]:
             ]
             rest = combined(others)[1]
             axes[column] = _most_informative(column, axes[column], rest, tally.groups.rows[tally.kept])
-        if column.role == "outcome" and (extent := tally.extent(column)) is not None:
-            axes[column] = replace(axes[column], variable=replace(axes[column].variable, extent=extent))
+        if column.role == "outcome":
+            variable = replace(axes[column].variable.with_event(column.event), extent=tally.extent(column))
+            axes[column] = replace(axes[column], variable=variable)
     return axes
 
 

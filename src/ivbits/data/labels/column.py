@@ -82,6 +82,7 @@ class Column:
     notes: tuple[str, ...] = ()
     stated: Literal["amounts", "categories", "numbers"] | None = None
     any_levels: bool = False
+    event: Level | None = None
 
     @property
     def measured(self) -> bool:
