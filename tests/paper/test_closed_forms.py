@@ -7,7 +7,6 @@ from scipy.optimize import linprog
 import ivbits
 from ivbits import simulate
 from ivbits.tables.classical import (
-    binary_plain_entropy,
     heaviest_product,
     instrumental_inequality,
     natural_bounds,
@@ -43,7 +42,7 @@ def test_natural_bounds_match_a_linear_program(seed):
 def test_the_broken_inequality_is_named_by_the_tables_own_arms():
     joint = np.array([[[0, 0], [0, 0]], [[80, 5], [10, 5]], [[5, 80], [10, 5]]]) / 200
     found = instrumental_inequality(joint)
-    assert (found.treatment, found.total, found.arms, found.broken) == (0, pytest.approx(1.6), (1, 2), True)
+    assert (found.treatment, found.total, found.arms) == (0, pytest.approx(1.6), (1, 2))
     assert natural_bounds(joint, 0, EVENT) is None
 
 
@@ -51,7 +50,7 @@ def test_valid_instruments_pass_and_hold_the_truth():
     for seed in range(300):
         model = simulate.valid(levels=2 + seed % 3, near_deterministic=True, empty_cells=seed % 2, rng=seed)
         joint, scores = model.table.joint, np.arange(2.0 + seed % 3)
-        assert not instrumental_inequality(joint).broken
+        assert instrumental_inequality(joint).total <= 1 + 1e-12
         for bounds in (natural_bounds, no_assumption_bounds):
             lower, upper = bounds(joint, 0, scores)
             assert lower <= upper
@@ -71,16 +70,20 @@ def test_no_product_on_a_grid_outweighs_the_heaviest():
         assert product.sum() >= np.minimum(table[:, :1] / (1 - b), table[:, 1:] / b).sum(axis=0).max() - 1e-12
 
 
+def plain_entropy(joint):
+    found = ivbits.common_entropy(ivbits.Table.from_probabilities(joint), exchangeable=False)
+    assert found.upper - found.lower < 1e-9
+    return found.lower
+
+
 def test_plain_entropy_of_known_tables():
     # The paper prints 0.104 for Asia.
-    assert binary_plain_entropy(ivbits.example("asia").joint) == pytest.approx((0.1043, 0.1043), abs=5e-5)
-    assert binary_plain_entropy(np.eye(2)[:, None] / 2) == pytest.approx((1, 1))
-    assert binary_plain_entropy(np.full((1, 2, 2), 0.25)) == (0, 0)
-    with pytest.raises(ValueError, match="binary"):
-        binary_plain_entropy(ivbits.example("homocysteine").joint)
+    assert plain_entropy(ivbits.example("asia").joint) == pytest.approx(0.1043, abs=5e-5)
+    assert plain_entropy(np.stack([np.eye(2) / 4] * 2, axis=1)) == pytest.approx(1)
+    assert plain_entropy(np.full((2, 2, 2), 0.125)) == 0
 
 
 def test_plain_entropy_never_exceeds_the_true_confounders():
     for seed in range(300):
         model = simulate.confounded(levels=(2, 3, 2), states=1 + seed % 3, empty_cells=seed % 2, rng=seed)
-        assert binary_plain_entropy(np.insert(model.table.joint, 0, 0, axis=0))[0] <= model.confounding
+        assert plain_entropy(model.table.joint) <= model.confounding

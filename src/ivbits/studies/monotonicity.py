@@ -46,7 +46,7 @@ def monotonicity(study: CrossFit) -> Monotonicity | None:
             stratum[rows],
             chances[rows, second] / chances[rows][:, [first, second]].sum(axis=1),
         )
-        bins = int(min(np.cbrt(len(rows) / len(np.unique(group)) / _GROUP_SIZE), _MOST_BINS))
+        bins = int(min(np.cbrt(sample.count[rows].sum() / len(np.unique(group)) / _GROUP_SIZE), _MOST_BINS))
         for values in (chance, *(mean[rows] for mean in means)) if described.covariates and bins > 1 else ():
             group = group * bins + np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
         return group, chance if described.covariates else np.zeros(len(rows))

@@ -71,7 +71,7 @@ class Study(CrossFit):
 
     def as_table(self) -> Table | None:
         """Return the study's table if that says all that its rows do: it is discrete, with no covariates."""
-        table: Table | None = getattr(self._people, "table", None)
+        table = self._people.table
         if table is None or table.cells.size > MAX_STRATUM_CELLS:
             return None
         return (

@@ -22,8 +22,6 @@ from ivbits.tables.model.assumptions import (
     InfluenceLimit,
     Leak,
     ModelClass,
-    MonotoneResponse,
-    NoDefiers,
 )
 from ivbits.tables.model.goal import Bracket, Goal, Least
 from ivbits.tables.problem import AS_GIVEN, Problem, Scope
@@ -128,10 +126,10 @@ def _searched(
     problem: Problem, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, needed: float
 ) -> Tipping | None:
     weaker = None
-    for name, lifted in (("no_defiers", NoDefiers()), ("response", MonotoneResponse())):
-        if getattr(axis.base, name):
-            wider = replace(axis, base=replace(axis.base, **{name: lifted}))  # type: ignore[arg-type]
-            weaker = _later(weaker, _searched(problem, estimand, threshold, wider, scope, needed))
+    for wider in axis.base.with_fewer_orders():
+        weaker = _later(
+            weaker, _searched(problem, estimand, threshold, Axis(axis.least, wider), scope, needed)
+        )
     goals = [_overturning(axis.least, estimand, threshold, side) for side in (0, 1)]
     plan = (
         plans.INFLUENCE_BREAKDOWN

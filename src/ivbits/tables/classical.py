@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices, Pair, normalised
-from ivbits.core.information import entropy
 from ivbits.tables.model.assumptions import Confounded
 from ivbits.tables.model.mixture import Mixture
 
@@ -22,11 +21,6 @@ class Inequality(NamedTuple):
     treatment: int
     total: float
     arms: tuple[int, ...]
-
-    @property
-    def broken(self) -> bool:
-        """Whether the sum exceeds one by more than rounding."""
-        return self.total > 1 + ROUNDING
 
 
 def fewest_states(joint: Floats) -> int:
@@ -88,24 +82,12 @@ def heaviest_product(table: Floats) -> Floats:
     return product
 
 
-def binary_plain_entropy(joint: Floats) -> Pair:
-    """Return plain CCE(Z;Y|X), rounded down and up, for a binary outcome and at most two arms with mass.
-
-    Under each treatment the heaviest product table leaves a single cell, itself a product table. So two
-    states suffice, and no distribution has less entropy than the two with the first as heavy as it can be.
-    """
-    arms = occupied_arms(joint)[0]
-    if len(arms) > 2 or joint.shape[2] != 2:
-        raise ValueError(f"The closed form needs a binary instrument and outcome, not shape {joint.shape}.")
-    if len(arms) == 1:
-        return 0.0, 0.0
-    left_over = sum(float((table - heaviest_product(table)).sum()) for table in joint[arms].swapaxes(0, 1))
-    lighter, heavier = max(0.0, left_over - ROUNDING), min(0.5, left_over + ROUNDING)
-    return entropy([lighter, 1 - lighter]), entropy([heavier, 1 - heavier])
-
-
 def two_states(joint: Floats) -> Mixture:
-    """Return the best model of plain CCE for binary Z and Y: the heaviest product tables, and what they leave."""
+    """Return the best model of plain CCE for binary Z and Y: the heaviest product tables, and what they leave.
+
+    Under each treatment the heaviest product table leaves a single cell, itself a product table. So two states
+    suffice, and no distribution has less entropy than the two with the first as heavy as it can be.
+    """
     heavy = np.stack([heaviest_product(table) for table in joint.swapaxes(0, 1)], axis=1)
     tables = np.stack([heavy, np.maximum(joint - heavy, 0.0)])[None]
     model = Mixture.without_leak(

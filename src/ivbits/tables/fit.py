@@ -12,7 +12,7 @@ from ivbits.results.falsification import Falsification, Violation
 from ivbits.results.least import CommonEntropy, Need
 from ivbits.results.witness import Witness
 from ivbits.tables import budget as plans
-from ivbits.tables.classical import binary_plain_entropy, fewest_states, instrumental_inequality, two_states
+from ivbits.tables.classical import fewest_states, instrumental_inequality, two_states
 from ivbits.tables.model.assumptions import Confounded, Exchangeable, ModelClass
 from ivbits.tables.model.goal import Bracket, Goal, Least
 from ivbits.tables.model.mixture import TOLERANCE, Mixture
@@ -23,6 +23,7 @@ from ivbits.tables.solve import fits
 
 _FEW_STRATA = 3  # With more, no floor on entropy is sought unless the question needs one.
 _ANY_ENTROPY = 1e6
+_ROUNDING = 1e-10  # Bits.
 
 
 @dataclass(frozen=True)
@@ -111,18 +112,9 @@ def _least_entropy(problem: Problem, allowed: ModelClass, enough: float) -> Brac
     ):
         model = two_states(given.joint[0])
         if fits(model, given, allowed):
-            return Bracket(min(binary_plain_entropy(table.joint)[0], model.entropy), model.entropy, model)
-    known = _information_floor(problem, allowed)
-    known = max(
-        [
-            known,
-            *(
-                least_entropy(problem, wider, enough).lower
-                for wider in allowed.relaxations()
-                if wider.entropy == allowed.entropy
-            ),
-        ]
-    )
+            return Bracket(max(model.entropy - _ROUNDING, 0.0), model.entropy, model)
+    wider = [least_entropy(problem, one, enough).lower for one in allowed.with_fewer_orders()]
+    known = max([_information_floor(problem, allowed), *wider])
     if known == math.inf:
         return Bracket(known)
     return problem.search(
@@ -135,7 +127,7 @@ def _information_floor(problem: Problem, allowed: ModelClass) -> float:
     if allowed.leak or not problem.given.whole:
         return 0.0
     by_arm = problem.given.joint.swapaxes(0, 1)
-    return max(conditional_information(by_arm.reshape(len(by_arm), -1, by_arm.shape[3])) - 1e-10, 0.0)
+    return max(conditional_information(by_arm.reshape(len(by_arm), -1, by_arm.shape[3])) - _ROUNDING, 0.0)
 
 
 @once

@@ -102,12 +102,11 @@ def _in_both_regions(
 
 def _needs_nothing(goal: Goal, evidence: Evidence, allowed: ModelClass) -> bool:
     """Say whether a model with no confounding and no leak is in the region and meets the goal's ceiling."""
-    ordered = allowed.no_defiers or allowed.response
     if (
         goal.least in (Least.CONTRAST, Least.DEVIANCE)
         or evidence.counts is None
         or not (evidence.linked and evidence.whole)
-        or ordered
+        or allowed.with_fewer_orders()
     ):
         return False
     rows, by_arm = evidence.counts.sum(), evidence.counts.swapaxes(0, 1)

@@ -64,7 +64,7 @@ class NoDefiers:
     """For each pair of arms (low, high), no one takes an earlier treatment in high than in low.
 
     The pairs form a chain where the order of the arms is known, and a partial order where it is not. With no
-    pairs, nothing is assumed, unless `any_order` asks for the union over all orders, which `models.solve` takes.
+    pairs, nothing is assumed, unless `any_order` asks for the union over all orders, which `tables.solve` takes.
     """
 
     pairs: tuple[tuple[int, int], ...] = ()
@@ -227,6 +227,11 @@ class ModelClass:
             total=min(limit.total, instrument + limit.treatment + limit.outcome, self.entropy.most_bits),
         )
 
+    def with_fewer_orders(self) -> list[Self]:
+        """Return the classes that drop one assumption of monotonicity: of the treatment, or of the response."""
+        lifted: dict[str, Any] = {"no_defiers": NoDefiers(), "response": MonotoneResponse()}
+        return [replace(self, **{name: none}) for name, none in lifted.items() if getattr(self, name)]
+
     def relaxations(self) -> list[Self]:
         """Return the classes that drop one of: either limit on U, no defiers, and monotone response.
 
@@ -235,10 +240,9 @@ class ModelClass:
         lifted: dict[str, Any] = {
             "entropy": EntropyLimit(self.entropy.most_bits) if self.entropy.weights else EntropyLimit(),
             "influence": InfluenceLimit(),
-            "no_defiers": NoDefiers(),
-            "response": MonotoneResponse(),
         }
-        return [replace(self, **{name: none}) for name, none in lifted.items() if getattr(self, name)]
+        limits = [replace(self, **{name: none}) for name, none in lifted.items() if getattr(self, name)]
+        return limits + self.with_fewer_orders()
 
     def within(self, other: Self) -> bool:
         """Say whether the assumptions show that every model of this class is in the other."""
