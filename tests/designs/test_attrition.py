@@ -77,7 +77,11 @@ def test_the_conclusion_tips_where_the_bounds_say():
     assert 0 < tips < 1 and before > 0.25 > after
     assert found.worst_case.interval == ivbits.bounds(TRIAL, attrition=True).interval
     said = " ".join(str(found).split())
-    assert "missing at random" in said and "could have had any" in said and "differs by at most" in said
+    assert (
+        "missing completely at random" in said
+        and "worst-case missing" in said
+        and "differs by at most" in said
+    )
 
 
 def test_the_lost_keep_their_strata_weights_and_clusters():

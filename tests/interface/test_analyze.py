@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from manual import run_command
 
 import ivbits
+from ivbits.report.text.numbers import span
 
 
 @pytest.fixture(scope="module")
@@ -26,26 +28,69 @@ def test_no_limit_gives_the_published_balke_pearl_bounds(lipid):
     assert found["sensitivity"]["breakdown"] == "inf"
 
 
-def test_the_answer_is_short_and_in_order(lipid):
-    lines = str(lipid).splitlines()
-    headings = [line.split(":")[0] for line in lines[:-1] if line and not line.startswith(" ")]
-    assert headings == [
-        "Design",
-        "Strength",
-        "Verdict",
-        "Complier effect",
-        "Risk difference",
-        "What would overturn it",
-    ]
-    assert len(lines) < 35 and max(map(len, lines)) <= 100
-    assert "95% confidence interval" in next(line for line in lines if line.startswith("Risk difference"))
-    assert "valid" not in str(lipid)
+def words(result):
+    return " ".join(str(result).split())
+
+
+def findings(analysis):
+    """Return the first line of each row of the table of findings, split into its cells."""
+    header, *lines = str(analysis).split("\n\n")[1].split("\n(a)")[0].splitlines()
+    assert re.split(" {2,}", header) == ["Estimand", "Estimate", "95% interval", "Assumes", "Overturned by"]
+    return [re.split(" {2,}", line.strip()) for line in lines if line[:3].strip()]
+
+
+def fits_one_screen(analysis):
+    lines = str(analysis).splitlines()
+    return len(lines) <= 24 and max(map(len, lines)) <= 80
+
+
+def test_the_answer_opens_with_a_row_for_each_estimand():
+    found = ivbits.analyze(ivbits.example("lipid"), 0.5, budget=0.2)
+    compliers, everyone, limited = findings(found)
+    assert compliers[:2] == ["Compliers (LATE)", f"{(90 / 165 - 14 / 172) / (101 / 165):.3f}"]
+    assert everyone[:2] == ["Everyone (ATE)", "[0.391, 0.780]"]
+    assert limited[2] == span(found.bounds.interval) != everyone[2]
+    assert [row[3] for row in (compliers, everyone, limited)] == ["a b c", "a b", "a b d"]
+    for part in (
+        "(a) exclusion restriction",
+        "(c) monotonicity",
+        "(d) a confounder with an entropy of at most 0.5",
+    ):
+        assert part in words(found).split("Verdict: not falsified")[0]
+    assert fits_one_screen(found) and "valid" not in found.summary(details=True)
+
+
+def test_a_study_fits_the_same_screen():
+    rng = np.random.default_rng(0)
+    age, luck, taste, noise = rng.normal(size=(4, 1500))
+    z = age + 2 * luck > 0
+    x = z & (taste > -0.5)
+    rows = pd.DataFrame({"age": age, "z": z, "x": x, "y": x + age / 2 + noise > 0.5}).astype(float)
+    rows.loc[:9, "x"] = None
+    study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", covariates="age", repeats=1)
+    found = ivbits.analyze(study, like="age", budget=0.2)
+    compliers, confounded, everyone, limited = findings(found)
+    # A twin may move the instrument, so only the first row takes that to be as good as random.
+    assert "b" in compliers[3] and "a c d" in confounded and everyone[3] == "a" and limited[3] == "a e"
+    assert fits_one_screen(found) and "Rows left out: 10 missing x." in str(found)
+
+
+def test_a_falsified_limit_marks_only_its_own_row():
+    found = ivbits.analyze(ivbits.example("drug"), 0.3, budget=0.1)
+    assert [row[-1] == "FALSIFIED" for row in findings(found)] == [False, False, True]
+    assert fits_one_screen(found) and "Verdict: falsified (p < 0.001). Do not rely" in str(found)
 
 
 def test_the_details_are_an_option_away():
     found = ivbits.analyze(ivbits.example("lipid"), 0.5, budget=0.2)
     short, long = (" ".join(text.split()) for text in (str(found), found.summary(details=True)))
-    for detail in ("Theorem 4.2", "two-stage least squares", "without sampling error", "leakage"):
+    for detail in (
+        "Theorem 4.2",
+        "two-stage least squares",
+        "identified set",
+        "Intention to treat",
+        "leakage",
+    ):
         assert detail in long and detail not in short
     assert found.unlimited.interval == ivbits.bounds(ivbits.example("lipid")).interval
 
@@ -73,7 +118,7 @@ def test_a_continuous_treatment_gets_the_parts_that_apply(tmp_path, capsys):
     lower, upper = found["complier_effect"]["interval"]
     assert found["bounds"] is None and 1 < lower < 2 < upper < 3
     study = ivbits.adjust(tmp_path / "doses.csv", instrument="z", treatment="dose", outcome="y")
-    assert "dose is continuous" in str(ivbits.analyze(study))
+    assert "dose is continuous" in words(ivbits.analyze(study))
 
 
 def test_a_studys_analysis_pickles_without_its_rows():
@@ -110,7 +155,8 @@ def test_it_pickles_and_has_a_frame(lipid):
 
 def test_a_broken_inequality_gives_a_verdict_and_no_range():
     found = ivbits.analyze(ivbits.Table.from_counts([[[80, 5], [10, 5]], [[5, 80], [10, 5]]]))
-    assert 0 < str(found).index("Verdict: falsified") < str(found).index("Risk difference: no bounds")
+    assert [row[-1] for row in findings(found)] == ["FALSIFIED"] * 2 and "no model fits" in findings(found)[1]
+    assert "Verdict: falsified" in str(found)
     assert found.to_dict()["common_entropy"]["lower"] == "inf"
 
 
@@ -122,7 +168,7 @@ def test_a_range_under_falsified_assumptions_carries_a_warning(lipid):
 def test_labels_stay_text_in_a_terminal_and_a_notebook(awkward):
     assert "\x1b" not in str(awkward) and r"b\x1b[2J" in str(awkward)
     assert "<script>" not in awkward._repr_html_()
-    assert "Rows left out: 7 missing <b>arm</b>." in str(awkward)
+    assert "Rows left out: 7 missing <b>arm</b>." in words(awkward)
 
 
 def test_a_perfect_trial_identifies_the_distribution_and_the_mean():
@@ -137,8 +183,8 @@ def test_a_perfect_trial_identifies_the_distribution_and_the_mean():
 
 def test_cells_declared_empty_are_among_the_assumptions():
     found = ivbits.analyze(ivbits.example("lipid").declare_empty((0, 1)))
-    assert "By design, no one can have assigned = 0 and took_cholestyramine = 1." in " ".join(
-        str(found).split()
+    assert "By design, no one can have assigned = 0 and took_cholestyramine = 1." in words(
+        found.summary(details=True)
     )
 
 

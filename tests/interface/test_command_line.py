@@ -192,7 +192,7 @@ def test_a_plain_console_reads_standard_input_and_survives_any_label():
         command, input=data, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    assert rb"thetax\u5e74 = 0" in done.stdout and rb"P(y\x1b[2J <= 0)" in done.stdout
+    assert rb"only through thetax\u5e74" in done.stdout and rb"P(y\x1b[2J <= 0)" in done.stdout
 
 
 @posix

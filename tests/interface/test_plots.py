@@ -33,7 +33,7 @@ def test_the_curve_marks_what_the_result_holds(awkward):
     assert marks["Breakdown point"].get_xdata()[0] == found.breakdown
     assert marks["Assumed"].get_xdata()[0] == 0.5
     assert marks["Ruled out"].get_width() == 0.1
-    assert {"95% band", "Bounds without sampling error", "The paper's Theorem 4.2", "Entropy of far"} <= {
+    assert {"95% band", "Bounds on the identified set", "The paper's Theorem 4.2", "Entropy of far"} <= {
         *marks
     }
     (shares,) = ax.child_axes
@@ -43,7 +43,7 @@ def test_the_curve_marks_what_the_result_holds(awkward):
 
 def test_labels_stay_text(awkward):
     text = words(plots.confounding_curve, awkward.sensitivity)
-    assert r"cost in $ or \badcommand{ $" in text and "$x$ </svg>" in text and "$a$ (control)" in text
+    assert r"cost in $ or \badcommand{ $" in text and "$x$ </svg>" in text and "against $a$" in text
 
 
 @pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
@@ -70,9 +70,9 @@ def test_the_map_puts_its_contour_where_the_sign_is_lost(awkward, sign):
 
     grid = tuple(point(theta, phi) for theta in np.linspace(0, 1, 6) for phi in np.linspace(0, 0.4, 5))
     ax, marks = drawn(plots.limit_map, replace(awkward.sensitivity, grid=grid, threshold=0.0))
-    contour = ax.collections[1].get_paths()[0].vertices
+    contour = ax.collections[-1].get_paths()[0].vertices
     assert len(contour) and contour @ [1, 2] == pytest.approx(0.55)
-    dots = marks["Proven above 0" if sign == 1 else "Proven below 0"].get_xydata()
+    dots = marks["Shown above 0" if sign == 1 else "Shown below 0"].get_xydata()
     assert len(dots) == 5 and (dots @ [1, 2] < 0.55).all() and "Ruled out" in marks
 
 

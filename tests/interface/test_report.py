@@ -14,7 +14,7 @@ import ivbits
 from ivbits.report.files import write
 from ivbits.report.text.numbers import span
 
-ORDER = ["design", "strength", "verdict", "complier", "effect", "overturn", "results", "data", "methods"]
+ORDER = ["findings", "verdict", "complier", "effect", "overturn", "design", "results", "data", "methods"]
 QUIET_BROWSER = [
     "--disable-gpu",
     "--disable-quic",
@@ -47,7 +47,7 @@ def test_the_page_has_everything_in_order(report, awkward):
 
 def test_the_results_and_the_methods_are_ready_for_a_paper(report, awkward):
     text = text_of(report)
-    assert f"Risk difference, under the stated limit &  & {span(awkward.bounds.interval)} \\\\" in text
+    assert f"with the limit & {span(awkward.bounds.outer)} & {span(awkward.bounds.interval)} \\\\" in text
     assert r"95\% interval" in text and "Two-stage least squares" in text
     assert text.count("Anderson") == 2 and "Kitagawa" not in text
 
@@ -62,10 +62,10 @@ def test_a_verdict_does_not_hide_a_failed_placebo(link, doubt, tmp_path):
     analysis = ivbits.analyze(study)
     analysis.to_html(tmp_path / "report.html")
     page = text_of(tmp_path / "report.html")
-    assert f"Verdict: not falsified (p = 1){doubt}\n" in str(analysis)
+    assert f"Verdict: not falsified (p = 1){doubt}." in str(analysis)
     assert f"Verdict: not falsified (p = 1){doubt}." in page and "Placebo test, before" in page
     for text in (page, str(analysis), str(analysis.falsification)):
-        assert "leaves out the placebos" in text and "do not contradict" not in text
+        assert "leaves out the placebos" in " ".join(text.split()) and "do not contradict" not in text
 
 
 def test_labels_stay_text(report):

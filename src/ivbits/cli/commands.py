@@ -33,7 +33,7 @@ class _Program(click.Group):
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(ivbits.__version__, message="ivbits %(version)s")
 def program() -> None:
-    """Test an instrumental variable and bound a causal effect, given a limit in bits on hidden confounding.
+    """Test an instrumental variable, estimate the LATE, and bound the ATE under a limit on hidden confounding.
 
     FILE is a text, Parquet, Excel, Stata, SPSS, SAS or R file, or - for standard input. Each command has its
     own --help.
@@ -94,8 +94,8 @@ def _command(
     ],
 )
 def analyze(run: "Run") -> None:
-    """Give the verdict, the effects, and what would overturn them."""
-    analysis = ivbits.analyze(run.data_of_any_kind(), **run.options, progress=run.progress)
+    """Give the LATE, the ATE, and what would overturn each."""
+    analysis = run.ask(ivbits.analyze, run.data(continuous=True))
     if run.outputs:
         analysis = analysis.with_curves(progress=run.progress)
     if "report" in run.outputs:
@@ -121,15 +121,13 @@ def analyze(run: "Run") -> None:
 )
 def entropy(run: "Run") -> None:
     """Find how much entropy a hidden confounder needs."""
-    table = run.table()
-    run.show(ivbits.common_entropy(table, **run.options, progress=run.progress), "common_entropy", table)
+    run.show(run.ask(ivbits.common_entropy), "common_entropy")
 
 
 @_command(*_DATA_OR_STUDY, options.INSTRUMENT_ASSUMPTIONS, options.PRECISION, examples=["--example lipid"])
 def influence(run: "Run") -> None:
     """Find how much hidden influence the data need."""
-    table = run.data()
-    run.show(ivbits.least_influence(table, **run.options, progress=run.progress), "least_influence", table)
+    run.show(run.ask(ivbits.least_influence), "least_influence")
 
 
 @_command(
@@ -143,8 +141,7 @@ def falsify(run: "Run") -> None:
 
     A falsified instrument is a result, and exits with 0.
     """
-    table = run.data()
-    run.show(ivbits.falsify(table, **run.options, progress=run.progress), "falsification", table)
+    run.show(run.ask(ivbits.falsify), "falsification")
 
 
 @_command(
@@ -156,14 +153,14 @@ def falsify(run: "Run") -> None:
     examples=["--example lipid --confounding 0.5", f"{_TRIAL} --count n --estimand risk_ratio"],
 )
 def bounds(run: "Run") -> None:
-    """Bound the causal effect."""
+    """Bound the identified set of the ATE, the ATT or a ratio."""
     table = run.data()
-    found = ivbits.bounds(table, **run.options, progress=run.progress)
+    found = run.ask(ivbits.bounds, table)
     if run.outputs:
         names = ["budget", *(one.name for one in options.ESTIMAND[1])]
         asked = {name: value for name, value in run.options.items() if name in names}
         run.save("plot", "ladder", found, ivbits.classical(table, **asked, progress=run.progress))
-    run.show(found, "bounds", table)
+    run.show(found, "bounds")
 
 
 @_command(
@@ -184,14 +181,14 @@ def bounds(run: "Run") -> None:
 )
 def sensitivity(run: "Run") -> None:
     """Find what would overturn the conclusion."""
-    table = run.data()
     if "map" in run.outputs or "grid" in run.options:
         run.options = {**_MAP_VALUES, **run.options, "grid": True}
-    found = ivbits.sensitivity(table, **run.options, contour="contour" in run.outputs, progress=run.progress)
+    run.options["contour"] = "contour" in run.outputs
+    found = run.ask(ivbits.sensitivity)
     _save_curves(run, found)
     run.save("leakage_plot", "leakage_curve", found)
     run.save("map", "limit_map", found)
-    run.show(found, "sensitivity", table)
+    run.show(found, "sensitivity")
 
 
 @_command(
@@ -211,9 +208,7 @@ def sensitivity(run: "Run") -> None:
 )
 def distribution(run: "Run") -> None:
     """Bound the outcome's distribution and quantiles."""
-    table = run.data()
-    found = ivbits.potential_outcomes(table, **run.options, progress=run.progress)
-    run.show(found, "potential_outcomes", table)
+    run.show(run.ask(ivbits.potential_outcomes), "potential_outcomes")
 
 
 @_command(
@@ -230,16 +225,13 @@ def distribution(run: "Run") -> None:
     ],
 )
 def complier(run: "Run") -> None:
-    """Estimate the effect on those whom the instrument moves.
+    """Estimate the complier average causal effect (LATE, CACE).
 
     The treatment and the outcome may be continuous. Repeat -z for more instruments.
     """
-    if not run.options.keys() & {"example", "outcome_file", "covariates", "count", "probability"}:
-        run.options.setdefault("adjust", [])  # Rows of people need no bins.
-    data = run.data()
-    found = ivbits.complier_effect(data, **run.options)
+    found = run.ask(ivbits.complier_effect, run.data(rows=True))
     run.save("plot", "complier_contour", found)
-    run.show(found, "complier_effect", data)
+    run.show(found, "complier_effect")
 
 
 @_command(
@@ -249,8 +241,7 @@ def complier(run: "Run") -> None:
 )
 def balance(run: "Run") -> None:
     """Test the instrument's link to covariates and placebo outcomes."""
-    data = run.data()
-    run.show(ivbits.balance(data, **run.options), "balance", data)
+    run.show(run.ask(ivbits.balance), "balance")
 
 
 @_command(
@@ -266,7 +257,7 @@ def rank(run: "Run") -> None:
     The score is the hidden confounding that each needs. Each is judged with the others held fixed.
     For many candidates, use screen.
     """
-    found = ivbits.rank(run.file(), **run.options, progress=run.progress)
+    found = run.ask(ivbits.rank, run.file())
     run.save("plot", "ranking", found)
     run.show(found, "ranking")
 
@@ -296,7 +287,7 @@ def rank(run: "Run") -> None:
 )
 def screen(run: "Run") -> None:
     """Test many candidate instruments, one at a time."""
-    run.show(ivbits.screen(run.file(), **run.options, progress=run.progress), "screening")
+    run.show(run.ask(ivbits.screen, run.file()), "screening")
 
 
 @_command(
@@ -324,7 +315,6 @@ def sweep(run: "Run") -> None:
     It estimates the confounding from above, so it can never falsify an instrument.
     For proven limits, use entropy.
     """
-    table = run.table()
-    found = ivbits.latent_search(table, **run.options)
+    found = run.ask(ivbits.latent_search, run.table())
     run.save("plot", "trade_off", found)
-    run.show(found, "latent_search", table)
+    run.show(found, "latent_search")

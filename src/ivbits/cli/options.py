@@ -191,7 +191,7 @@ ADJUSTING: Group = (
             "'Y ~ V | FE | X ~ Z'",
             "A linear model in fixest's syntax, in place of -z, -x, -y and those two.",
         ),
-        flag("--linear", "Enter the covariates as they are, with no learner."),
+        flag("--linear", "Enter the covariates as they are, with no learnt nuisance model."),
         flag("--randomized", "The instrument was drawn by lottery, within any fixed effects."),
         _columns("--amounts", "Instruments or covariates whose whole numbers measure something."),
         _columns("--categories", "Those whose whole numbers only name something."),
@@ -225,10 +225,16 @@ NOT_EXCHANGEABLE = flag(
 )
 _ABOUT_INSTRUMENT = [
     option(
-        "--leakage", "BITS", "The most entropy of a path around the treatment (phi). Default: 0.", type=float
+        "--leakage",
+        "BITS",
+        "The most entropy of a leak past the exclusion restriction (phi). Default: 0.",
+        type=float,
     ),
     NOT_EXCHANGEABLE,
-    flag("--no-defiers", "The instrument moves everyone the same way: along its --levels, if given."),
+    flag(
+        "--no-defiers",
+        "Monotonicity: the instrument moves everyone the same way, along its --levels, if given.",
+    ),
 ]
 INSTRUMENT_ASSUMPTIONS: Group = ("Assumptions", _ABOUT_INSTRUMENT)
 ASSUMPTIONS: Group = (
@@ -256,7 +262,7 @@ ASSUMPTIONS: Group = (
         option(
             "--attrition",
             "[LIMIT]",
-            "Keep people with no outcome: they could have had any, or a risk within LIMIT of the rest's.",
+            "Allow for missing outcomes: they could have been any, or have a risk within LIMIT of the rest's.",
             type=float,
             is_flag=False,
             flag_value=1.0,
@@ -270,7 +276,7 @@ ESTIMAND: Group = (
         option(
             "--estimand",
             "NAME",
-            "risk_difference (default), risk_ratio, odds_ratio, risk, effect_on_treated, "
+            "risk_difference (the ATE; default), risk_ratio, odds_ratio, risk, effect_on_treated (the ATT),  "
             "mean_difference, mean or mean_effect_on_treated.",
             lambda name: name.replace("-", "_"),
         ),
@@ -292,7 +298,7 @@ VARIANCE_LIMITS = [
     option(
         "--share",
         "P[,Q]",
-        "Or it explains this share of variance, or these of the instrument's and the outcome's.",
+        "Or it has this partial R2, or these with the instrument and with the outcome.",
         lambda text: _numbers(text) * (1 if "," in text else 2),
     ),
 ]

@@ -7,23 +7,21 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import click
 
 import ivbits
 from ivbits.cli import options
 from ivbits.core.table import Table
+from ivbits.core.variable import as_list
 from ivbits.data.labels.spelling import name_key
-from ivbits.data.request import as_list
 from ivbits.errors import InputError
 from ivbits.report.files import PAGE_ENDINGS, PLOT_ENDINGS, checked_target, write
 from ivbits.report.text.layout import printable
 from ivbits.results.result import Result, document
-
-if TYPE_CHECKING:
-    from ivbits.studies.study import Study
 
 _ROLES = ("instrument", "treatment", "outcome")
 _READING = [str(option.name) for option in options.READING[1]]
@@ -36,6 +34,9 @@ _OUTPUTS = {
 }
 
 
+Answer = TypeVar("Answer", bound=Result)
+
+
 class Run:
     """Takes the options that are about input and output. What is left in `options` is for the analysis."""
 
@@ -44,7 +45,7 @@ class Run:
         self.progress = not self.options.pop("quiet", False) and sys.stderr.isatty()
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
-        self._details = self._take("details")
+        self._details, self._data = self._take("details"), None
         self.outputs = {
             name: checked_target(self.options.pop(name), endings, overwrite=True)
             for name, endings in _OUTPUTS.items()
@@ -75,10 +76,36 @@ class Run:
                 raise click.UsageError(f"Name the column that holds the {role} with --{role}.")
         return str(self.options.pop("file"))
 
-    def data(self) -> "Table | Study":
-        """Read a study, if any option about adjusting is given, and otherwise a table."""
-        if not self.options.keys() & set(_ADJUSTING):
+    def ask(self, question: Callable[..., Answer], data: Any = None) -> Answer:
+        """Put the remaining options to a public function, with the data, which by default are read now."""
+        self._data = data = self.data() if data is None else data
+        if "progress" in signature(question).parameters:
+            self.options["progress"] = self.progress
+        return question(data, **self.options)
+
+    def data(self, *, rows: bool = False, continuous: bool = False) -> Any:
+        """Read a study if any option about adjusting is given, and otherwise a table.
+
+        Args:
+            rows: Read rows of people as a study in any case, so that no column needs bins.
+            continuous: Do so if a table would need bins that the answer can do without.
+        """
+        given = dict(self.options)
+        if given.keys() & _ADJUSTING or (rows and not given.keys() & {*_TABLES_ONLY, "count"}):
+            return self._study()
+        try:
             return self.table()
+        except InputError as error:
+            if continuous and "bins" in error.parameters and os.path.isfile(given.get("file", "")):
+                self.options = given
+                with suppress(InputError, click.UsageError):
+                    about = (study := self._study()).description
+                    z, x, y = map(len, (about.instrument, about.treatment, about.outcome))
+                    if not z or not x or (not y and (x > 2 or "estimand" in given)):
+                        return study
+            raise
+
+    def _study(self) -> "ivbits.Study":
         self._refuse("Adjusting", *_TABLES_ONLY)
         file, empty = self.file(), self.options.pop("empty", ())
         if self.options.pop("no_instrument", False):
@@ -86,37 +113,9 @@ class Run:
             self.options.pop("instrument", None)
         elif not self.options.keys() & {"instrument", "formula"}:
             raise click.UsageError(_NAME_INSTRUMENT)
-        covariates = self.options.pop("adjust", ())
-        study = ivbits.adjust(
-            file, covariates=covariates, **self._take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
-        )
+        asked = self._take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
+        study = ivbits.adjust(file, covariates=asked.pop("adjust", ()), **asked)
         return study.declare_empty(*empty) if empty else study
-
-    def data_of_any_kind(self) -> "Table | Study":
-        """Read as `data` does, but give a study with no covariates where a continuous variable leaves no table."""
-        given = dict(self.options)
-        try:
-            return self.data()
-        except InputError as error:
-            if (
-                "bins" not in error.parameters
-                or given.keys() & {*_ADJUSTING, *_TABLES_ONLY}
-                or not os.path.isfile(given["file"])
-            ):
-                raise
-            self.options = {**given, "adjust": []}
-            with suppress(InputError):
-                study = self.data()
-                assert not isinstance(study, Table)
-                treatment, outcome = study.description.treatment, study.description.outcome
-                armless = not len(study.description.instrument)
-                if (
-                    armless
-                    or not len(treatment)
-                    or (not len(outcome) and (len(treatment) > 2 or "estimand" in given))
-                ):
-                    return study
-            raise
 
     def table(self) -> Table:
         """Read the table, and measure any yardsticks."""
@@ -134,7 +133,7 @@ class Run:
             table = self._read(self.file())
         table = table.declare_empty(*empty) if empty else table
         if "outcome_rate" in self.options:
-            table = table.drawn_on_outcome(self.options.pop("outcome_rate"))
+            table = table.drawn_on_outcome(self.options.pop("outcome_rate"), self.options.get("event"))
         return table.without_instrument() if alone else table
 
     def _refuse(self, subject: str, *names: str) -> None:
@@ -176,15 +175,16 @@ class Run:
         self.options["yardsticks"] = found
         return replace(table, notes=tuple(dict.fromkeys(table.notes + found.notes)))
 
-    def show(self, result: Result, name: str | None, table: "Table | Study | None" = None) -> None:
-        """Print the result. In JSON it stands under `name`, beside the table, unless it is a whole analysis."""
+    def show(self, result: Result, name: str | None) -> None:
+        """Print the result. In JSON it stands under `name`, beside the data, unless it is a whole analysis."""
         if self._json:
-            about = getattr(table, "description", table)
-            content = result.to_dict() if name is None else document(about, **{name: result})
-            text = json.dumps(content, allow_nan=False)
+            about = None if isinstance(self._data, str) else getattr(self._data, "description", self._data)
+            print(
+                json.dumps(document(about, **{name: result}) if name else result.to_dict(), allow_nan=False),
+                flush=True,
+            )
         else:
-            text = "\n".join(map(printable, result.summary(**self._details).split("\n")))
-        print(text, flush=True)
+            print(result.summary(**self._details), flush=True)
 
     def save(self, output: str, plot: str, *results: object) -> None:
         """Draw the plot of this name, if the option `output` asked for it."""

@@ -2,9 +2,9 @@
 
 from ivbits.report.plots.arms import overlap
 from ivbits.report.plots.complier import complier_contour
-from ivbits.report.plots.curves import confounding_curve, leakage_curve, limit_map
-from ivbits.report.plots.influence import influence_contour, influence_curve
+from ivbits.report.plots.curves import confounding_curve, influence_curve, leakage_curve
 from ivbits.report.plots.ranges import ladder, ranking
+from ivbits.report.plots.surfaces import influence_contour, limit_map
 from ivbits.report.plots.sweep import trade_off
 
 __all__ = [

@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ivbits.core.description import SCARCE, Description, Overlap
+from ivbits.core.description import SCARCE
 from ivbits.errors import InputError
 from ivbits.report.plots.canvas import ACCENT, FILL, INK, axes, label, legend
 
 
 def overlap(study: Any, ax: Axes | None = None) -> Axes:
-    """Draw the fitted chance of one arm, for the people in it and for the rest, given a study or a result's `table`.
+    """Draw the propensity score of one arm, for the people in it and for the rest, given a study or a result's `table`.
 
     Of two arms it is the second, and of more it is the one that is scarce for most people.
     """
     found = getattr(study, "overlap", None)
-    if not isinstance(found, Overlap):
+    if found is None:
         raise InputError("Overlap is drawn for a study from ivbits.adjust whose instrument has arms.")
-    instrument = (study if isinstance(study, Description) else study.description).instrument
+    instrument = getattr(study, "description", study).instrument
     arm = 1 if len(instrument) == 2 else int(np.argmax(found.scarce))
     name, edges = (
         label(instrument.phrase(arm), 40),
@@ -30,8 +30,5 @@ def overlap(study: Any, ax: Axes | None = None) -> Axes:
     ax.axvline(SCARCE * found.shares[arm], color=ACCENT, ls="--", lw=1, label="Beyond this, an arm is scarce")
     if len(instrument) == 2:
         ax.axvline(1 - SCARCE * found.shares[0], color=ACCENT, ls="--", lw=1)
-    ax.set(
-        xlim=(0, edges[-1]), xlabel=f"Chance of {name}, given the covariates", ylabel="Share of the group (%)"
-    )
-    legend(ax, 3)
-    return ax
+    ax.set(xlim=(0, edges[-1]), xlabel=f"Propensity score for {name}", ylabel="Share of the group (%)")
+    return legend(ax, 3)

@@ -1,9 +1,11 @@
 """What all the plots share. Lines and lightness carry the meaning, so that colour can be lost."""
 
 import io
+import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -11,13 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
-from ivbits.core.estimand import Estimand
 from ivbits.report.text.layout import printable
-from ivbits.report.text.question import measure
 
 INK, FILL, WASH, GREY, ACCENT = "#12304f", "#7fa3c7", "#dde7f1", "#666666", "#b3400c"
-MARKERS = "^soDP*vX"
 
+
+_MARKERS = "^soDP*vX"
 _SIZE = (6.8, 4.8)
 _NO_DATE: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
@@ -43,32 +44,45 @@ def label(text: object, width: int, lines: int = 2) -> str:
     return textwrap.fill(shown, width).replace("$", r"\$")
 
 
-def title(ax: Axes, estimand: Estimand, width: int = 80) -> None:
-    """Say which levels are compared, since a sign means nothing without that."""
-    treatment = estimand.treatment
-    compared = f"{treatment.phrase(estimand.treated)} (treated)"
-    if estimand.compares:
-        compared += f" against {treatment.levels[estimand.control]} (control)"
-    lines = [label(f"T{measure(estimand)[1:]},", width), label(f"with {compared}", width)]
-    ax.set_title("\n".join(lines), fontsize=9, loc="left", color=GREY, pad=10)
+def title(ax: Axes, text: str, width: int = 80) -> None:
+    """Put a phrase above the plot."""
+    ax.set_title(label(text[0].upper() + text[1:], width, 3), fontsize=9, loc="left", color=GREY, pad=10)
 
 
-def legend(ax: Axes, columns: int = 2) -> None:
-    """Put the legend under the axis label, where it hides nothing."""
+def legend(ax: Axes, columns: int = 2) -> Axes:
+    """Put any legend under the axis label, where it hides nothing, and return the axes."""
     below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
-    ax.legend(
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=below,
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
-    )
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=below,
+            ncols=columns,
+            frameon=False,
+            fontsize=9,
+        )
+    return ax
+
+
+def mark(ax: Axes, points: Mapping[str, Any], right: float, top: float = 1, **style: Any) -> None:
+    """Give each named point a marker. The legend says if it lies past the edges, or lacks a coordinate."""
+    for (name, (x, y)), marker in zip(points.items(), cycle(_MARKERS)):
+        off = " (no limit)" if None in (x, y) else (" (off the scale)" if x > right or y > top else "")
+        ax.plot(
+            *([], []) if off else (x, y),
+            marker,
+            color=INK,
+            mfc="white",
+            clip_on=False,
+            zorder=5,
+            label=name + off,
+            **style,
+        )
 
 
 def reach(values: Iterable[float | None]) -> tuple[float, float]:
     """Return axis limits that show every finite value."""
-    finite = [value for value in values if value is not None and abs(value) < float("inf")] or [0.0, 1.0]
+    finite = [value for value in values if value is not None and abs(value) < math.inf] or [0.0, 1.0]
     margin = 0.06 * (max(finite) - min(finite)) or 0.5
     return min(finite) - margin, max(finite) + margin
 

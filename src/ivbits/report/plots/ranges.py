@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from ivbits.core.arrays import Pair
 from ivbits.errors import InputError
 from ivbits.report.plots.canvas import ACCENT, FILL, GREY, INK, axes, label, legend, reach, title
+from ivbits.report.text.estimand import question, short_name
 from ivbits.report.text.numbers import level, span
 from ivbits.results.bounds import Bounds
 from ivbits.results.classical import Classical
@@ -18,7 +19,7 @@ def rungs(bounds: Bounds, classical: Classical) -> dict[str, Pair | None]:
     found = classical.ladder()
     if len(bounds.table.instrument) == 1:
         found = {"No assumptions": classical.no_assumption}
-    # A formula that does not apply is left out; the sharp bounds being empty is a finding.
+    # A formula that does not apply is left out; an empty identified set is a finding.
     found = {name: pair for name, pair in found.items() if pair is not None or name == "Balke–Pearl"}
     if bounds.information is not None:
         found["Theorem 4.2"] = bounds.information
@@ -35,19 +36,14 @@ def ladder(bounds: Bounds, classical: Classical, ax: Axes | None = None) -> Axes
     ax, rows, null = axes(ax), rungs(bounds, classical), bounds.estimand.null
     low, high = reach([null, *(end for pair in rows.values() for end in pair or ())])
     for row, (name, pair) in enumerate(rows.items()):
-        if pair is not None:
-            colour = INK if name.startswith("As assumed") else FILL
-            _bar(ax, row, pair, high, colour, 9)
-        middle = (low + high) / 2 if pair is None else (pair[0] + min(pair[1], high)) / 2
-        middle = min(max(middle, 0.85 * low + 0.15 * high), 0.15 * low + 0.85 * high)
-        words = "no model fits" if pair is None else span(pair)
-        backing = {"fc": "white", "lw": 0, "pad": 1}
-        ax.text(middle, row - 0.22 * bool(pair), words, ha="center", fontsize=9, bbox=backing)
+        if pair:
+            _bar(ax, row, pair, high, INK if name.startswith("As assumed") else FILL, 9)
+        ax.text(1.02, row, span(pair), va="center", fontsize=9, transform=ax.get_yaxis_transform())
     if null is not None:
         ax.axvline(null, color="black", lw=0.8, zorder=1)
-    ax.set(xlim=(low, high), xlabel=bounds.estimand.name.capitalize())
-    _rows(ax, [label(name, 18) for name in rows])
-    title(ax, bounds.estimand, 66)
+    ax.set(xlim=(low, high), xlabel=short_name(bounds.estimand))
+    _rows(ax, [label(name, 16, 3) for name in rows])
+    title(ax, question(bounds.estimand), 66)
     return ax
 
 
@@ -72,8 +68,7 @@ def ranking(ranking: Ranking, ax: Axes | None = None) -> Axes:
         ax.plot([], [], "o", color=INK, mfc="white", label="Not recommended")
     ax.set(xlim=(-0.02 * high, high), xlabel="Confounding that it needs (bits); lower is better")
     _rows(ax, [label(one.name, 24) for one in entries])
-    legend(ax, 3)
-    return ax
+    return legend(ax, 3)
 
 
 def _bar(ax: Axes, row: int, pair: Pair, edge: float, colour: str, width: float) -> None:

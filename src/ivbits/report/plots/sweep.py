@@ -25,5 +25,4 @@ def trade_off(search: LatentSearch, ax: Axes | None = None) -> Axes:
         xlabel="Entropy of the hidden variable found, H(W) (bits)",
         ylabel=f"Information left (bits, shown down to {_SMALLEST:g})",
     )
-    legend(ax, 4)
-    return ax
+    return legend(ax, 4)

@@ -1,16 +1,5 @@
-"""Every sentence. Each file teaches `words` to describe some of the results."""
+"""Every sentence. Importing it registers a writer for each result on `core.public.words`."""
 
-from ivbits.core.public import words
-from ivbits.report.text import analysis, candidates, complier, effect, question, sensitivity, study, verdict
+from ivbits.report.text import analysis, candidates, search
 
-__all__ = [
-    "analysis",
-    "candidates",
-    "complier",
-    "effect",
-    "question",
-    "sensitivity",
-    "study",
-    "verdict",
-    "words",
-]
+__all__ = ["analysis", "candidates", "search"]

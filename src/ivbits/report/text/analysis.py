@@ -1,299 +1,163 @@
-"""The results of `analyze` as one story, in the order in which a referee asks."""
+"""The results of `analyze`: the findings and the verdicts on one screen, and then the details."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import cast
 
-from ivbits.core.description import Description
 from ivbits.core.public import words
-from ivbits.core.table import Table
-from ivbits.report.text import complier
-from ivbits.report.text.adjusted import UNBOUNDED, as_variance, multiples, served_as_influence
-from ivbits.report.text.design import about_design, by_attrition
-from ivbits.report.text.effect import distribution_lines, ranges, stratum_lines, without_instrument
-from ivbits.report.text.layout import indented, paragraphs
-from ivbits.report.text.numbers import level, p_text, span
-from ivbits.report.text.question import about_confounder, about_instrument, caveats, empty_cells
-from ivbits.report.text.sensitivity import by_entropy, by_influence, by_leakage, yardsticks
-from ivbits.report.text.study import about_fitting, about_overlap, about_sampling, adjusted_for
-from ivbits.report.text.verdict import STOPPED, link, meaning, need
+from ivbits.report.text import checks, complier, effect, sensitivity
+from ivbits.report.text.assumptions import fine_print
+from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
+from ivbits.report.text.estimand import question
+from ivbits.report.text.findings import FALSIFIED, instrument_fails, rows, table_of_findings
+from ivbits.report.text.layout import Block, Blocks, joined, paragraphs
+from ivbits.report.text.verdict import STOPPED, meaning, need
 from ivbits.results.analysis import Findings
-from ivbits.results.bounds import Bounds
+from ivbits.results.complier import ComplierEffect
 
-_UNRELIABLE = "Do not rely on this: it rests on the assumptions that were falsified."
+_SCREEN = 24  # Lines.
 _MORE = "For more, add --details, or print summary(details=True)."
 
-
-@dataclass
-class Section:
-    """A heading, the answer that goes on its line, the sentences under it, and those kept for the long form."""
-
-    title: str
-    answer: str = ""
-    lines: Sequence[str] = ()
-    details: Sequence[str] = ()
-
-    def sentences(self, details: bool = True) -> list[str]:
-        return [
-            *filter(None, self.lines),
-            *(line for line in self.details if details and line and line not in self.lines),
-        ]
-
-    def text(self, details: bool) -> str:
-        heading = f"{self.title}: {self.answer}" if self.answer else self.title
-        return paragraphs(heading, *indented(*self.sentences(details)), hanging="  ")
+TITLES = {
+    "findings": "Findings",
+    "verdict": "Verdict",
+    "asked": "Subgroups and distribution",
+    "complier": "The complier average causal effect (LATE, CACE)",
+    "effect": "The bounds",
+    "overturn": "What would overturn it",
+    "design": "Design and assumptions",
+}
 
 
-def sections(analysis: Findings, *, tables: bool = True) -> dict[str, Section]:
-    """Return the answer in words, by topic. Without `tables`, the lists of strata and of quantiles are left out."""
-    found = {
-        "design": _design(analysis),
-        "strength": _strength(analysis),
-        "verdict": _verdict(analysis),
-        "complier": _complier(analysis),
-        "effect": _effect(analysis, tables),
-        "distribution": _distribution(analysis, tables),
-        "overturn": _overturn(analysis),
-    }
-    return {name: section for name, section in found.items() if section.answer or section.sentences()}
-
-
-def people(table: Table | Description) -> str:
-    """Say how many people there are, and how they were sampled."""
-    parts = ["a known distribution" if table.exact else f"{table.n:,} people"]
-    if isinstance(table, Table):
-        parts[0] += f" with an outcome and {table.lost:,} without" * (
-            table.attrition is not None and not table.exact
-        )
-        parts[0] += " in two samples" * (table.outcome_sample is not None)
-        parts += [
-            f"{how} by {one.name}"
-            for how, one in (("weighted", table.weights), ("clustered", table.clusters))
-            if one
-        ]
-    return ", ".join(parts)
-
-
-def _design(analysis: Findings) -> Section:
-    table, assumptions = analysis.table, analysis.assumptions
-    said = about_instrument(assumptions, table) + about_design(assumptions, table)
-    if analysis.bounds is not None:
-        said = [*about_confounder(assumptions), as_variance(assumptions, table), *said]
-    details = [yardsticks(analysis.sensitivity) if analysis.sensitivity else ""]
-    if isinstance(table, Description):
-        said += [served_as_influence(assumptions), adjusted_for(table), about_sampling(table)]
-        details += [about_fitting(table), about_overlap(table)]
-    said = [" ".join(filter(None, ["Assumed:", *said, *empty_cells(table)])), details.pop(0), *caveats(table)]
-    details += [
-        "No rows were left out." * (not table.exact and not any(table.left_out.values())),
-        f"Source: {table.source}." * bool(table.source),
-    ]
-    return Section(
-        "Design",
-        f"the effect of {table.treatment.name} on {table.outcome.name}, in {people(table)}",
-        said,
-        details,
+def subject(found: Findings) -> str:
+    """Say what is estimated, and from what."""
+    data, asked = (
+        found.table,
+        found.bounds.estimand if found.bounds else cast(ComplierEffect, found.complier).units,
+    )
+    instrument = "none" if len(data.instrument) == 1 else data.instrument.name
+    return joined(
+        f"T{question(asked)[1:]}, in {people(data)}. Instrument: {instrument}.", account(data).design
     )
 
 
-def _strength(analysis: Findings) -> Section:
-    effect, balance = analysis.complier, analysis.balance
-    if len(analysis.table.instrument) == 1:
-        return Section("")
-    answer = (
-        link(analysis.strength)
-        if analysis.strength
-        else complier.first_stage(effect).removeprefix("First stage: ")
-        if effect
-        else ""
-    )
-    return Section("Strength", answer, [complier.imbalance(balance)] if balance else [])
-
-
-def _verdict(analysis: Findings) -> Section:
-    test, effect, balance = analysis.falsification, analysis.complier, analysis.balance
-    checks = [complier.placebos(balance) if balance else "", complier.disagreement(effect) if effect else ""]
-    details = [complier.agreement(effect) if effect else ""]
-    failed = len(balance.failed_placebos) if balance else 0
-    doubt = (", but a placebo fails" if failed == 1 else f", but {failed} placebos fail") * (failed > 0)
+def verdict(found: Findings) -> str:
+    """Give the verdict in a few words, which hide no failed placebo."""
+    test, failed = found.falsification, len(found.balance.failed_placebos) if found.balance else 0
+    doubt = (", but a placebo fails" if failed == 1 else f", but {failed} placebos fail") * bool(failed)
     if test is None:
-        return Section(
-            "Verdict",
-            f"not tested{doubt}",
-            [
-                "With a continuous variable, only no_defiers gives a test here."
-                * bool(len(analysis.table.instrument)),
-                *checks,
-            ],
-            details,
-        )
-    p_value = "" if test.table.exact else f" ({p_text(test.p_value)})"
-    details = [
-        *(need(least) for least in (analysis.least_influence, analysis.common_entropy) if least),
-        *details,
-    ]
-    return Section(
-        "Verdict",
-        f"falsified{p_value}" if test.falsified else f"not falsified{p_value}{doubt}",
-        [meaning(test), *checks],
-        details,
-    )
+        return f"Verdict: not tested{doubt}."
+    p_value = p_note(test.table, test.p_value)
+    return f"Verdict: falsified{p_value}." if test.falsified else f"Verdict: not falsified{p_value}{doubt}."
 
 
-def _instrument_fails(analysis: Findings) -> bool:
-    """Whether the data reject the instrument, and not only the limit on confounding."""
-    own = analysis.falsification
-    unlimited = own if analysis.unlimited is None else analysis.unlimited.falsification
-    by_order = (
-        own is not None
-        and own.falsified
-        and own.monotonicity is not None
-        and own.monotonicity.p_value <= own.alpha
-    )
-    return by_order or (unlimited is not None and unlimited.falsified)
-
-
-def _complier(analysis: Findings) -> Section:
-    effect, assumptions = analysis.complier, analysis.assumptions
-    if effect is None:
-        return Section("Complier effect", "none" * bool(analysis.no_complier), [analysis.no_complier or ""])
-    more = ["that everyone is moved the same way"] * (not assumptions.no_defiers) + ["no leak"] * bool(
-        assumptions.leakage
-    )
-    more += ["that the instrument is as good as random"] * (not assumptions.exchangeable)
-    more += ["that outcomes are missing at random"] * (assumptions.attrition is not None)
-    definition = " ".join(
-        filter(
-            None,
-            [
-                complier.definition(effect),
-                complier.average(effect),
-                f"It assumes {', and '.join(more)}." * bool(more),
-            ],
-        )
-    )
-    # A table of two arms has nothing that two-stage least squares would add.
-    customary, alone = (
-        complier.customary(effect),
-        isinstance(effect.table, Table) and effect.rank == 1 and effect.table.strata is None,
-    )
-    return Section(
-        "Complier effect",
-        complier.headline(effect).removeprefix("Complier effect: "),
-        [
-            _UNRELIABLE * _instrument_fails(analysis),
-            definition,
-            complier.under_limit(effect),
-            customary * (not alone),
-            complier.method(effect) * (effect.nested or effect.leniency),
-        ],
-        [complier.first_stage(effect), customary, complier.method(effect), complier.who(effect)],
-    )
-
-
-def lead(found: Bounds) -> str:
-    """Print the range to report: the confidence interval, or for a known distribution the bounds."""
-    pair = found.outer if found.table.exact else found.interval
-    return "no model fits" if pair is None else span(pair)
-
-
-def _effect(analysis: Findings, tables: bool) -> Section:
-    found, table = analysis.bounds, analysis.table
-    if found is None:
-        return Section("Effect for everyone", "not bounded", [_why_unbounded(table)])
-    doubted = not found.assumptions.exchangeable and len(table.instrument) > 1
-    unlimited = ""
-    if analysis.unlimited is not None:
-        unlimited = (
-            f"With no limit on confounding{', even of the instrument' * doubted}: {lead(analysis.unlimited)}."
-        )
-    worst = analysis.worst_case
-    lost = (
-        ""
-        if worst is None
-        else f"If those whose {table.outcome.name} is missing could have had any: {lead(worst)}."
-    )
-    title, definition = found.estimand.name.capitalize(), f"This is {words(found.estimand)}."
-    if (found.outer if table.exact else found.interval) is None:
-        return Section(
-            title,
-            "no bounds, since no model that meets the assumptions fits the data",
-            [definition, lost, unlimited],
-        )
-    parts = stratum_lines(found) * tables
-    if found.unbounded:
-        return Section(title, lead(found), [definition, UNBOUNDED[found.unbounded], *parts])
-    kind = "proven bounds" if table.exact else f"{level(found.alpha)} confidence interval"
-    falsified = analysis.falsification is not None and analysis.falsification.falsified
-    asked, others = (parts, []) if isinstance(table, Description) else ([], parts)
-    return Section(
-        title,
-        f"{lead(found)} ({kind})",
-        [
-            _UNRELIABLE * falsified,
-            definition,
-            without_instrument(found),
-            lost,
-            unlimited,
-            STOPPED * found.stopped_early,
-            *asked,
-        ],
-        [*ranges(found)[1 - table.exact :], *others],
-    )
-
-
-def _why_unbounded(table: Table | Description) -> str:
-    x, y = table.treatment, table.outcome
-    if not len(table.instrument):
-        return f"Bounds need the instrument's arms, and {table.instrument.name} makes too many."
+def _why_no_bounds(data: Data) -> str:
+    z, x, y = data.instrument, data.treatment, data.outcome
+    if not len(z):
+        return f"Bounds need the instrument's arms, and {z.name} makes too many."
     if not len(x):
-        return (
-            f"Bounds compare two levels of the treatment, and {x.name} is continuous. "
-            "Cutting it with bins adds an assumption."
-        )
+        return f"Bounds compare two treatments, and {x.name} is continuous. Cutting it with bins adds an assumption."
     if len(x) > 2:
-        return (
-            f"Bounds compare two levels of the treatment, and {x.name} has "
-            f"{len(x)}. Name them as treated and control."
-        )
-    return (
-        f"Say what to measure of {y.name}: its mean, with the estimand mean_difference, "
-        "or a chance, with bins or an event."
+        return f"Name two of the {len(x)} levels of {x.name} as treated and control."
+    return f"Say what to measure of {y.name}: its mean, with the estimand mean_difference, or a chance, with bins."
+
+
+def _verdicts(found: Findings) -> Blocks:
+    """Return what no reader may miss. It is printed even if it overruns the screen."""
+    test, local, bounds, tipping = found.falsification, found.complier, found.bounds, found.sensitivity
+    untested = (
+        "With a continuous variable, only no_defiers gives a test." if len(found.table.instrument) else ""
     )
+    marked = any(row.overturned == FALSIFIED for row in rows(found))
+    said = [
+        joined(
+            verdict(found),
+            f"Do not rely on a row marked {FALSIFIED}." if marked else "",
+            meaning(test) if test else untested,
+        ),
+        checks.placebos(found.balance),
+    ]
+    if local:
+        said += complier.disagreement(local), complier.doubts(local)
+        if bounds and (asked := question(local.units)) != question(bounds.estimand):
+            said.append(f"The LATE is {asked}.")
+        elif bounds and bounds.estimand.is_ratio:
+            said.append("The LATE is a difference, and not a ratio.")
+    if found.no_complier:
+        said.append(f"No complier effect. {found.no_complier}")
+    if bounds:
+        said += (
+            effect.why_unbounded(bounds),
+            effect.without_instrument(bounds),
+            STOPPED if bounds.stopped_early else "",
+        )
+    else:
+        said.append(f"The effect on everyone (ATE) is not bounded. {_why_no_bounds(found.table)}")
+    if tipping and not instrument_fails(found):
+        said.append(sensitivity.coin_flip(tipping))
+    if found.strength:
+        said.append(f"Strength: {checks.link(found.strength)}")
+    elif local:
+        said.append(complier.first_stage(local))
+    return [*said, *(caveats if bounds else checks.caveats_without_arms)(found.table)]
 
 
-def _distribution(analysis: Findings, tables: bool) -> Section:
-    found = analysis.potential_outcomes
-    lines = [] if found is None else distribution_lines(found)
-    return Section(f"Distribution of {analysis.table.outcome.name}", "", lines if tables else lines[-2:])
+def _asides(found: Findings) -> list[str]:
+    """Return what is worth any room that the screen has left, the most useful first."""
+    local, tipping = found.complier, found.sensitivity
+    said = [sensitivity.by_attrition(tipping), sensitivity.yardsticks(tipping)] if tipping else []
+    if local:
+        # With two arms and nothing to adjust for, two-stage least squares is the estimate itself.
+        differs = account(found.table).covariates or local.rank > 1
+        said += complier.linear_model(local) * bool(differs), complier.average(local)
+    return [
+        *said,
+        "Overturned by: the confounding or leak that could cost the interval its sign.",
+        checks.imbalance(found.balance),
+    ]
 
 
-def _overturn(analysis: Findings) -> Section:
-    effect, found = analysis.complier, analysis.sensitivity
-    lines: list[str] = []
-    details: list[str] = []
-    if effect is not None and not _instrument_fails(analysis) and (tipping := complier.overturning(effect)):
-        first, *details = (f"The complier effect: {said[0].lower()}{said[1:]}" for said in tipping)
-        lines = [first]
-    if (
-        found is not None
-        and found.threshold is not None
-        and not (_instrument_fails(analysis) and found.breakdown is None)
-    ):
-        stated = found.assumptions.most_entropy < math.inf or found.least_influence is None
-        lines += [
-            *by_influence(found, as_given=False),
-            multiples(found, 3),
-            by_entropy(found, as_given=False) * stated,
-        ]
-        lines.append(by_attrition(found))
-        leaks = by_leakage(found)
-        lines += leaks * bool(found.assumptions.leakage)
-        details += [by_entropy(found, as_given=False) * (not stated), *leaks]
-    return Section("What would overturn it", "", lines, details)
+def sections(found: Findings) -> dict[str, Blocks]:
+    """Return the whole answer, under the keys of `TITLES`. The terminal and the report both follow it."""
+    data, local, bounds, tipping = found.table, found.complier, found.bounds, found.sensitivity
+    asked: list[Block] = []
+    overturn = complier.overturning(local) if local and not instrument_fails(found) else []
+    if local:
+        asked += complier.in_subgroups(local)
+    if bounds:
+        asked.append(effect.strata(bounds))
+    if found.potential_outcomes:
+        asked += effect.distribution(found.potential_outcomes)
+    if tipping and (tipping.breakdown is not None or not instrument_fails(found)):
+        overturn += *sensitivity.breakdowns(tipping), sensitivity.yardsticks(tipping)
+    warned = (
+        "Do not rely on this: it rests on assumptions that were falsified." if instrument_fails(found) else ""
+    )
+    every: dict[str, Blocks] = {
+        "findings": table_of_findings(found),
+        "verdict": _verdicts(found),
+        "asked": asked,
+        "complier": [warned, *complier.about_compliers(local)] if local else [],
+        "effect": effect.about_bounds(bounds) if bounds else [],
+        "overturn": [*overturn, need(found.least_influence), need(found.common_entropy)],
+        "design": [
+            fine_print(found.assumptions, data)[0],
+            checks.imbalance(found.balance),
+            *account(data).fitting,
+            "No rows were left out." if not data.exact and (not rows_left_out(data)) else "",
+            f"Source: {data.source}." if data.source else "",
+        ],
+    }
+    return {name: blocks for name, blocks in every.items() if any(blocks)}
 
 
 @words.register
-def _analysis(analysis: Findings, details: bool = False) -> str:
-    texts = [section.text(details) for section in sections(analysis).values()]
-    return "\n\n".join(texts + [_MORE] * (not details))
+def _analysis(found: Findings, details: bool = False) -> str:
+    texts = {name: paragraphs(*blocks) for name, blocks in sections(found).items()}
+    screen = "\n\n".join([paragraphs(subject(found)), texts.pop("findings"), texts.pop("verdict")])
+    if details:
+        return "\n\n".join(
+            [screen, *(f"{TITLES[name]}\n{'-' * len(TITLES[name])}\n{texts[name]}" for name in texts)]
+        )
+    for aside in map(paragraphs, _asides(found)):
+        if joined(screen, aside, _MORE, by="\n").count("\n") < _SCREEN:
+            screen = joined(screen, aside, by="\n")
+    return joined(f"{screen}\n{_MORE}", texts.get("asked", ""), by="\n\n")

@@ -1,6 +1,7 @@
 """Figures for print. Ranges are rounded outward."""
 
 import math
+from collections.abc import Sequence
 
 from ivbits.core.arrays import Pair
 from ivbits.core.information import odds_ratio, share_apart
@@ -9,68 +10,87 @@ WEAK_F = 10  # Staiger and Stock's rule of thumb for the first-stage F.
 _NOISE = 1e-6  # Of one printed unit: the proofs' own margins should not cost a digit.
 
 
-def down(value: float, places: int = 3) -> str:
-    """Print a lower limit, rounded down."""
-    if math.isinf(value):
-        return "∞" if value > 0 else "-∞"
-    return f"{math.floor(value * 10**places + _NOISE) / 10**places:,.{max(places, 0)}f}"
-
-
-def up(value: float, places: int = 3) -> str:
-    """Print an upper limit, rounded up."""
-    if math.isinf(value):
-        return down(value)
-    return f"{math.ceil(value * 10**places - _NOISE) / 10**places:,.{max(places, 0)}f}"
-
-
 def places_for(*values: float) -> int:
     """Choose the decimal places that show figures of this size."""
-    largest = max((abs(value) for value in values if math.isfinite(value)), default=1.0)
+    largest = max(filter(math.isfinite, map(abs, values)), default=1.0)
     return 4 if largest < 0.05 else 3 if largest < 10 else 1 if largest < 1000 else 0
 
 
-def floor_text(value: float) -> str:
-    """Print a proven floor, rounded down, with the places that its size needs."""
-    return down(value, places_for(value))
+def _three_figures(*values: float) -> int:
+    largest = max(filter(math.isfinite, map(abs, values)), default=0) or 0.1
+    return max(2 - math.floor(math.log10(largest)), 0)
 
 
-def span(pair: Pair, *, outward: bool = True) -> str:
+def down(value: float, places: int | None = None, sign: int = 1) -> str:
+    """Print a lower bound, rounded down, by default to the places that its size needs."""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    places = places_for(value) if places is None else places
+    return f"{sign * math.floor(sign * value * 10**places + _NOISE) / 10**places:,.{places}f}"
+
+
+def up(value: float, places: int | None = None) -> str:
+    """Print an upper bound, rounded up."""
+    return down(value, places, -1)
+
+
+def figure(value: float) -> str:
+    """Print a number of any size to three figures."""
+    return "undefined" if math.isnan(value) else f"{value:,.{_three_figures(value)}f}" if value else "0"
+
+
+def span(pair: Pair | None, *, outward: bool = True) -> str:
     """Print an interval, rounded outward, or inward if its ends are values that were reached."""
-    if tuple(pair) == (-math.inf, math.inf):
+    if pair is None:
+        return "no model fits"
+    lower, upper = pair
+    if -lower == upper == math.inf:
         return "unbounded"
     # A wide range keeps the digits of its smaller end, on which the conclusion turns.
     places = max(places_for(*pair), min(places_for(min(pair, key=abs)), 2))
-    if not outward and pair[1] - pair[0] > 10**-places:
-        return f"[{up(pair[0], places)}, {down(pair[1], places)}]"
-    return f"[{down(pair[0], places)}, {'unbounded)' if pair[1] == math.inf else up(pair[1], places) + ']'}"
+    if not outward and upper - lower > 10**-places:
+        return f"[{up(lower, places)}, {down(upper, places)}]"
+    return f"[{down(lower, places)}, {'unbounded)' if upper == math.inf else up(upper, places) + ']'}"
+
+
+def confidence_set(pieces: Sequence[Pair]) -> str:
+    """Print one interval, two rays or the whole line, rounded outward."""
+    lower, upper = pieces[0]
+    if len(pieces) == 2:
+        above = pieces[1][0]
+        return f"up to {up(upper, _three_figures(upper))}, or from {down(above, _three_figures(above))}"
+    places = _three_figures(lower, upper)
+    places = min(places + 3, max(places, _three_figures(upper - lower) - 1))
+    return "every value" if -lower == upper == math.inf else f"[{down(lower, places)}, {up(upper, places)}]"
 
 
 def percent(share: float) -> str:
-    """Print a share of the population."""
-    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{100 * share:.1f}%"
+    """Print a share."""
+    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
 def bits_and_share(bits: float) -> str:
-    """Print a proven floor on an entropy, with the most people that so many bits can set apart.
+    """Print a lower bound on an entropy, with the most people that so many bits can set apart.
 
-    The floor is on the bits alone: a factor with many rare states has them with fewer people.
+    The bound is on the bits alone: a factor with many rare states has them with fewer people.
     """
-    return f"{floor_text(bits)} bits (enough to set {percent(share_apart(bits))} of people apart)"
+    return f"{down(bits)} bits (enough to set {percent(share_apart(bits))} of people apart)"
 
 
-def odds(bits: float) -> str:
-    """Print the odds ratio that pictures so many bits about one variable."""
-    ratio = odds_ratio(bits)
-    return (
+def odds(bits: float, *, total: bool) -> str:
+    """Picture an influence by an odds ratio. A `total` is shared by the treatment and the outcome."""
+    ratio = odds_ratio(bits / 2 if total else bits)
+    size = (
         "any odds ratio"
         if ratio >= 1000
-        else f"an odds ratio of {down(ratio, 2 if ratio < 2 else 1 if ratio < 20 else 0)}"
+        else f"an odds ratio of {down(ratio, 2 if ratio < 2 else int(ratio < 20))}"
     )
+    return f"(enough for {size}{' with both treatment and outcome' * total})"
 
 
 def bits_and_odds(bits: float) -> str:
-    """Print a proven floor on a total influence, with a yes-or-no factor that it allows."""
-    return f"{floor_text(bits)} bits (enough for {odds(bits / 2)} with both treatment and outcome)"
+    """Print a lower bound on a total influence, with a yes-or-no factor that it allows."""
+    return f"{down(bits)} bits {odds(bits, total=True)}"
 
 
 def level(alpha: float) -> str:

@@ -1,208 +1,178 @@
-"""Whether the assumptions fit the data, what the data need, and how strong the instrument is."""
+"""Whether the assumptions fit the data, and what the data need."""
 
 import math
+from typing import Any
 
 from ivbits.core.assumptions import Assumptions
-from ivbits.core.description import Description
 from ivbits.core.public import words
-from ivbits.report.text.adjusted import least_multiple, need_of_study, verdict_of_study
-from ivbits.report.text.design import about_design
-from ivbits.report.text.layout import paragraphs
-from ivbits.report.text.numbers import (
-    WEAK_F,
-    bits_and_odds,
-    bits_and_share,
-    level,
-    p_text,
-    percent,
-    places_for,
-    up,
-)
-from ivbits.report.text.question import about_instrument, assumed, caveats
+from ivbits.core.variable import Level, Variable
+from ivbits.report.text.assumptions import fine_print, statement
+from ivbits.report.text.data import Data, account, caveats, given, p_note
+from ivbits.report.text.layout import joined, listed, paragraphs
+from ivbits.report.text.numbers import bits_and_odds, bits_and_share, level, p_text, up
 from ivbits.results.bounds import Bounds
+from ivbits.results.checks import Monotonicity
 from ivbits.results.falsification import Falsification, Violation
-from ivbits.results.latent_search import LatentSearch
 from ivbits.results.least import LeastInfluence, LeastLimit
-from ivbits.results.strength import Strength
 
 STOPPED = "The search stopped early, so a larger budget may narrow this."
 
 
 @words.register
-def _violation(violation: Violation, result: Falsification) -> str:
-    table, assumptions = result.table, getattr(result, "assumptions", Assumptions())
-    if violation.kind == "inequality":
-        x, y, z = table.treatment.phrase(violation.treatment), table.outcome.phrase, table.instrument.phrase
-        terms = " + ".join(f"P({x}, {y(at)} | {z(arm)})" for at, arm in enumerate(violation.arms))
-        where = "" if table.strata is None else f" where {table.strata.phrase(violation.stratum)}"
-        return f"it breaks the instrumental inequality{where}, since {terms} = {violation.value:.6g} > 1"
-    if violation.kind == "instrument":
-        conditions = (
-            ["no defiers"] * assumptions.no_defiers
-            + ["a monotone response"] * bool(assumptions.response)
-            + [f"a leak of at most {assumptions.leakage:g} bits"] * bool(assumptions.leakage)
-        )
-        if conditions:
-            return f"no instrument with {' and '.join(conditions)} can produce it"
-        return "it lies outside the set of tables that an instrument can produce"
-    if violation.kind == "entropy":
-        return (
-            f"it needs at least {bits_and_share(violation.value)} of hidden confounding, and "
-            f"the limit allows {assumptions.most_entropy:.4g}"
-        )
-    if violation.kind == "influence":
-        return (
-            f"it needs an influence of at least {bits_and_odds(violation.value)}, "
-            "which is more than the limit allows"
-        )
-    if violation.kind == "states":
-        return f"it needs a confounder with at least {violation.value:g} states"
+def _violation(violation: Violation, result: Any) -> str:
+    table, assumed, value = result.table, getattr(result, "assumptions", Assumptions()), violation.value
+    match violation.kind:
+        case "inequality" if table.strata and not table.shown_strata[violation.stratum]:
+            return "it breaks the instrumental inequality in a small stratum"
+        case "inequality":
+            x, y, z = (
+                table.treatment.phrase(violation.treatment),
+                table.outcome.phrase,
+                table.instrument.phrase,
+            )
+            terms = " + ".join(f"P({x}, {y(at)} | {z(arm)})" for at, arm in enumerate(violation.arms))
+            where = f" where {table.strata.phrase(violation.stratum)}" if table.strata else ""
+            return f"it breaks the instrumental inequality{where}, since {terms} = {value:.6g} > 1"
+        case "instrument":
+            conditions = joined(
+                "no defiers" * assumed.no_defiers,
+                "a monotone response" if assumed.response else "",
+                f"a leak of at most {assumed.leakage:g} bits" if assumed.leakage else "",
+                by=" and ",
+            )
+            if conditions:
+                return f"no instrument with {conditions} can produce it"
+            return "it lies outside the set of tables that an instrument can produce"
+        case "entropy":
+            return (
+                f"it needs at least {bits_and_share(value)} of hidden confounding, and "
+                f"the limit allows {assumed.most_entropy:.4g}"
+            )
+        case "influence":
+            return f"it needs an influence of at least {bits_and_odds(value)}, which is more than the limit allows"
+        case "states":
+            return f"it needs a confounder with at least {value:g} states"
     return "no confounder within the limit reproduces it"
+
+
+def _within(variable: Variable, ends: tuple[Level, Level]) -> str:
+    first, last = (f"{end:.4g}" if isinstance(end, float) else end for end in ends)
+    below, above = "≤>" if variable.closed == "right" or variable.cuts is None else "<≥"
+    if ends[0] == -math.inf:
+        return f"{variable.name} {below} {last}"
+    if ends[1] == math.inf:
+        return f"{variable.name} {above} {first}"
+    return f"{variable.name} = {first}" if ends[0] == ends[1] else f"{variable.name} from {first} to {last}"
+
+
+@words.register
+def _monotonicity(test: Monotonicity, data: Data) -> str:
+    event = _within(data.treatment, test.treatments)
+    event += f" and {_within(data.outcome, test.outcomes)}" if test.outcomes else ""
+    moves, way = ("falls", "rise") if test.rises else ("rises", "fall")
+    return joined(
+        f"From {data.instrument.name} = {test.arms[0]} to {test.arms[1]}, the share with {event} {moves} by "
+        f"{100 * test.gap:.2g} points{given(data)}. With a sound instrument and monotonicity it could only {way}.",
+        "The other order of these arms fails too." * (not (data.instrument.ordered and data.treatment.rises)),
+    )
+
+
+def fails_monotonicity(test: Falsification) -> bool:
+    """Whether the test of the outcome's whole distribution rejects."""
+    return test.falsified and test.monotonicity is not None and test.monotonicity.p_value <= test.alpha
+
+
+def _least_multiple(test: Falsification) -> str:
+    times, like = test.least_times, listed(test.assumptions.like or ())
+    if times == math.inf:
+        return f"No multiple of {like} fits the data."
+    return "" if times is None else f"The least multiple of {like} that fits the data is {up(times, 2)}."
 
 
 def warning(test: Falsification | None) -> str:
     """Return what must be said before any range, if its assumptions are falsified."""
     if test is None or not test.falsified:
         return ""
-    p_value = "" if test.table.exact else f" ({p_text(test.p_value)})"
-    said = f"Falsified{p_value}: the data contradict the assumptions, so do not rely on any range below."
-    return f"{said} {least_multiple(test)}".strip()
+    return joined(
+        f"Falsified{p_note(test.table, test.p_value)}: the data contradict the assumptions, so do not rely on any "
+        "range below.",
+        _least_multiple(test),
+    )
 
 
 def noise(result: Bounds | LeastLimit) -> str:
     """Say that the table as given fits no model, where the test shows that this is no finding."""
-    why = f": {result.reason}" if result.table.strata is None else " in some stratum"
+    why = " in some stratum" if result.table.strata else f": {result.reason}"
     return f"Taken as exact, the table would fail{why}. Sampling error can explain that."
 
 
 def meaning(test: Falsification) -> str:
     """Say what the verdict rests on, and what it shows."""
-    if test.falsified and test.monotonicity is not None and test.monotonicity.p_value <= test.alpha:
-        return f"{words(test.monotonicity, test.table)} At least one of the assumptions is wrong."
-    if isinstance(test.table, Description):
-        return verdict_of_study(test)
-    if test.falsified:
-        # In a sample, the first stratum that fails need not be the one that the test rests on.
-        named = test.reason is not None and (
-            test.table.exact or test.table.strata is None or "where" not in test.reason
+    table, reason = test.table, test.reason
+    if not test.falsified:
+        doubt = "The table departs from them by no more than sampling error can explain."
+        return joined(
+            "That does not prove the assumptions.",
+            "" if test.witness else doubt if reason else account(table).undecided,
         )
-        because = (
-            f"The table cannot meet the assumptions: {test.reason}."
-            if named
-            else "The data contradict the assumptions."
-        )
-        return f"{because} At least one of the assumptions is wrong."
-    if test.witness is not None:
-        return "A model within the limits reproduces the table. That does not show that the assumptions are true."
-    if test.reason is not None:
-        return (
-            "The table departs from the assumptions, but by no more than sampling error can explain. "
-            "That does not show that they are true."
-        )
-    return (
-        "No model within the limits was found, nor a proof that there is none. A larger budget may settle it."
-    )
+    because = "The data contradict the assumptions."
+    if fails_monotonicity(test):
+        because = words(test.monotonicity, table)
+    # In a sample, the first stratum that fails need not be the one that the test rests on.
+    elif reason and (table.exact or not table.strata or "inequality" not in reason):
+        because = f"The table cannot meet the assumptions: {reason}."
+    return joined(because, "At least one assumption is wrong.", _least_multiple(test))
 
 
 @words.register
 def _falsification(test: Falsification) -> str:
-    p_value = "" if test.table.exact else f" ({p_text(test.p_value)}, at level {test.alpha:g})"
-    verdict = f"{'Falsified' if test.falsified else 'Not falsified'}{p_value}. {meaning(test)}"
-    return paragraphs(verdict, assumed(test.assumptions, test.table), *caveats(test.table))
+    p_value = f" ({p_text(test.p_value)}, at level {test.alpha:g})" * (not test.table.exact)
+    return paragraphs(
+        f"{'Falsified' if test.falsified else 'Not falsified'}{p_value}. {meaning(test)}",
+        "A model within the limits reproduces the table." if test.witness and (not test.falsified) else "",
+        *fine_print(test.assumptions, test.table),
+    )
 
 
-def need(least: LeastLimit) -> str:
-    """Say how much entropy or influence the data need."""
-    if isinstance(least.table, Description):
-        return need_of_study(least)
-    by_influence = isinstance(least, LeastInfluence)
+def need(least: LeastLimit | None) -> str:
+    """Say how much entropy or influence the data need: as given, and allowing for sampling error."""
+    if least is None:
+        return ""
+    by_influence, limit = isinstance(least, LeastInfluence), least.confidence_limit
     amount, what = (
         (bits_and_odds, "hidden influence") if by_influence else (bits_and_share, "hidden confounding")
     )
-    limit, sure = least.confidence_limit, f"Allowing for sampling error ({level(least.alpha)}),"
-    sampled = ""
-    if limit is not None:
-        sampled = (
-            f"{sure} the need is at least {amount(limit)}." if limit > 0 else f"{sure} none may be needed."
-        )
-    if least.reason is not None:
-        if limit is None or limit == math.inf:
-            still = "" if limit is None else f" {sure} still no amount does."
-            return f"No amount of {what} explains the table as given: {least.reason}.{still}"
-        return f"{sure} the data " + (
-            f"need at least {amount(limit)} of {what}." if limit > 0 else f"may need no {what}."
-        )
-    if least.upper < 1e-9:
+    as_given, sure = "", f"With {level(least.alpha)} confidence,"
+    if least.reason:
+        if limit in (None, math.inf):
+            as_given = f"No amount of {what} explains the table as given: {least.reason}."
+    elif least.upper < 1e-9:
         return f"The table as given needs no {what}."
-    model = (
-        "; no model that fits was found"
-        if least.witness is None
-        else f", and a model with {up(least.upper, places_for(least.lower))} bits fits it"
+    elif least.witness or least.lower != limit:
+        model = (
+            f"a model with {up(least.upper)} bits fits it"
+            if least.witness
+            else "no model that fits was found"
+        )
+        as_given = f"The table as given needs at least {amount(least.lower)} of {what}, and {model}."
+    if limit is None:
+        return as_given
+    if limit == math.inf:
+        return joined(as_given, f"{sure} no amount of {what} explains the data: they falsify the instrument.")
+    return joined(
+        as_given,
+        f"{sure} the data need at least {amount(limit)} of {what}."
+        if limit > 0
+        else f"Allowing for sampling error, the data may need no {what}.",
     )
-    return f"The table as given needs at least {amount(least.lower)} of {what}{model}. {sampled}".strip()
 
 
 @words.register
 def _least(least: LeastLimit) -> str:
-    by_chance = least.reason is not None and least.confidence_limit not in (None, math.inf)
+    by_chance = least.reason and least.confidence_limit not in (None, math.inf)
     return paragraphs(
         need(least),
-        noise(least) if by_chance else "",
-        " ".join(
-            [
-                "Assumed:",
-                *about_instrument(least.assumptions, least.table),
-                *about_design(least.assumptions, least.table),
-            ]
-        ),
+        noise(least) * bool(by_chance),
+        statement(least.assumptions, least.table),
         *caveats(least.table),
-    )
-
-
-def link(strength: Strength) -> str:
-    """Say how far the instrument moves the treatment."""
-    z, x = strength.table.instrument.name, strength.table.treatment.name
-    if len(strength.table.instrument) == 1:
-        return f"There is no instrument, so the bounds on the effect of {x} rest on the limit on confounding alone."
-    test = (
-        "" if strength.statistic is None else f" (F = {strength.statistic:,.1f}, {p_text(strength.p_value)})"
-    )
-    if not strength.linked:
-        return (
-            f"{z} shows no link to {x}{test}. It says little about the effect, "
-            "and passing the test of an instrument is then no sign of a good one."
-        )
-    weak = " That is a weak link, which widens the bounds but does not mislead them." * (
-        (strength.statistic or WEAK_F) < WEAK_F
-    )
-    return f"{z} moves {x} in up to {percent(strength.shift)} of people{test}.{weak}"
-
-
-@words.register
-def _strength(strength: Strength) -> str:
-    return paragraphs(link(strength))
-
-
-@words.register
-def _latent_search(search: LatentSearch) -> str:
-    target = "CCE_IV" if search.exchangeable else "plain CCE"
-    runs = (
-        f"{len(search.entropy):,} runs with {search.states} hidden states met "
-        f"the threshold of {search.threshold:g} bits."
-    )
-    if search.best is None:
-        finding = [
-            f"Latent search found no estimate of {target}: none of {runs}",
-            "More states, more iterations or a larger threshold may find one.",
-        ]
-    else:
-        finding = [
-            f"Latent search estimates {target} at {search.estimate:.4f} bits.",
-            f"{search.passed.sum():,} of {runs}",
-        ]
-    return paragraphs(
-        *finding,
-        "The search gives an estimate from above, so it can never falsify an instrument: it may have missed a simpler "
-        "confounder. It can also fall short, since a run need only meet the threshold. For proven limits use "
-        "common_entropy, or the entropy command.",
     )
