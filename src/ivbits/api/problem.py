@@ -88,7 +88,7 @@ def pose(
     """Make the problem. A study may be answered as its table, unless its outcome can lie outside the levels seen."""
     with closing(Budget(budget, progress)) as work:
         if isinstance(data, Table):
-            yield TableProblem(data, Assumptions(confounding, **assumed), alpha, region, work)
+            yield TableProblem(data.masked(), Assumptions(confounding, **assumed), alpha, region, work)
             return
         from ivbits.studies.problem import StudyProblem
         from ivbits.studies.study import Study

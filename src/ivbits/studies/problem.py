@@ -1,6 +1,7 @@
 """A study's answers, as results."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Self, Unpack
 
 import numpy as np
@@ -29,7 +30,12 @@ class StudyProblem(Estimates):
     with_curves = tipping.with_curves
 
     def estimand(self, **asked: Unpack[Asked]) -> Estimand:
-        return Estimand.of(self.study.description, in_full=True, **asked)
+        described = self.study.description
+        values = self.study.sample.numbers.get(described.outcome.name)
+        if described.outcome.extent is None and values is not None:  # No pickle holds a column's extremes.
+            outcome = replace(described.outcome, extent=(float(values.min()), float(values.max())))
+            described = replace(described, outcome=outcome)
+        return Estimand.of(described, in_full=True, **asked)
 
     def worst_case(self, estimand: Estimand) -> Self | None:
         return self.with_attrition(1.0) if self.allows_attrition(estimand) else None

@@ -14,7 +14,6 @@ from ivbits.core.arrays import Floats, Pair
 from ivbits.core.estimand import Estimand
 from ivbits.core.information import dominant_share, entropy_floor
 from ivbits.core.ranges import hull, shared
-from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.optimize.work import Work
 from ivbits.results.bounds import StratumBounds
 from ivbits.tables import budget as plans
@@ -44,10 +43,10 @@ def by_stratum(problem: Problem, estimand: Estimand, *, empty: bool) -> tuple[St
             pair,
             hull(interval, pair) if interval else None if scope == AS_GIVEN else pair,
         )
-        for label, share, pair, interval, cells in zip(
-            labels, problem.given.stratum_shares, pairs, intervals, problem.table.cells, strict=True
+        for label, share, pair, interval, shown in zip(
+            labels, problem.given.stratum_shares, pairs, intervals, problem.table.shown_strata, strict=True
         )
-        if problem.table.exact or cells.sum() >= FEWEST_SHOWN
+        if shown
     )
 
 
