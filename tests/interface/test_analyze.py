@@ -75,6 +75,15 @@ def test_a_study_fits_the_same_screen():
     assert fits_one_screen(found) and "Rows left out: 10 missing x." in str(found)
 
 
+def test_warnings_crowd_out_blank_lines_and_asides_but_are_never_dropped(lipid):
+    def with_notes(count):
+        table = replace(lipid.table, notes=tuple(f"Note {at}." for at in range(count)))
+        return replace(lipid, bounds=replace(lipid.bounds, table=table))
+
+    assert fits_one_screen(with_notes(14)) and "CACE" in str(lipid) and "CACE" not in str(with_notes(14))
+    assert all(f"Note {at}." in str(with_notes(30)) for at in range(30))
+
+
 def test_a_falsified_limit_marks_only_its_own_row():
     found = ivbits.analyze(ivbits.example("drug"), 0.3, budget=0.1)
     assert [row[-1] == "FALSIFIED" for row in findings(found)] == [False, False, True]

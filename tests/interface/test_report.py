@@ -12,6 +12,7 @@ from manual import run_command
 
 import ivbits
 from ivbits.report.files import write
+from ivbits.report.text.counts import counts
 from ivbits.report.text.numbers import span
 
 ORDER = ["findings", "verdict", "complier", "effect", "overturn", "design", "results", "data", "methods"]
@@ -66,6 +67,15 @@ def test_a_verdict_does_not_hide_a_failed_placebo(link, doubt, tmp_path):
     assert f"Verdict: not falsified (p = 1){doubt}." in page and "Placebo test, before" in page
     for text in (page, str(analysis), str(analysis.falsification)):
         assert "leaves out the placebos" in " ".join(text.split()) and "do not contradict" not in text
+
+
+def test_a_stratum_of_a_few_people_stays_off_the_page():
+    labels = {"town": ["large", "hamlet"], "z": [0, 1], "x": [0, 1], "y": [0, 1]}
+    cells = [ivbits.example("drug").counts, [[[1, 0], [0, 0]], [[0, 1], [0, 0]]]]
+    table = ivbits.Table.from_counts(cells, labels=labels)
+    (grid,) = counts(table)
+    assert {row[0] for row in grid.rows} == {"large"} and "too few people" in grid.caption
+    assert ivbits.falsify(table, budget=0.05).reason.endswith("in a small stratum")
 
 
 def test_labels_stay_text(report):

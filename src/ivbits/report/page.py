@@ -22,6 +22,7 @@ from ivbits.report.text.data import account
 from ivbits.report.text.layout import Grid, once, printable
 from ivbits.report.text.methods import methods, results_table
 from ivbits.report.text.numbers import span
+from ivbits.report.text.verdict import warning
 from ivbits.results.analysis import Findings
 from ivbits.results.result import plain
 from ivbits.version import __version__
@@ -56,6 +57,7 @@ def _page(found: Findings, command: str) -> str:
         table=found.table,
         subject=subject(found),
         verdict=verdict(found),
+        falsified=warning(found.falsification),
         titles=TITLES,
         sections=sections(found),
         figures=_figures(found),

@@ -12,7 +12,7 @@ from ivbits.core.information import entropy_floor
 
 ENTROPY = "Limit on the confounder's entropy, θ (bits)", "Share of people that it can set apart"
 LEAKAGE = (
-    "Limit on a leak past the exclusion restriction, φ (bits)",
+    "Limit on leakage, φ (bits)",
     "Share of people that the leak can touch",
 )
 _PERCENTS = (0, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 50, 70, 90, 99)

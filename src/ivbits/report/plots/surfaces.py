@@ -10,7 +10,7 @@ from ivbits.core.information import odds_ratio
 from ivbits.errors import InputError, Parameter
 from ivbits.report.plots.canvas import ACCENT, GREY, INK, axes, label, legend, mark, title
 from ivbits.report.plots.scales import ENTROPY, LEAKAGE, ends_of, share_axis
-from ivbits.report.text.estimand import question
+from ivbits.report.text.estimand import question, short_name
 from ivbits.report.text.numbers import level, places_for
 from ivbits.results.sensitivity import Sensitivity
 
@@ -93,5 +93,5 @@ def _surface(
             ax.contour(across, upward, margin, [0], colors=ACCENT, linewidths=2.5, linestyles="solid")
             ax.plot([], [], color=ACCENT, lw=2.5, label="Where that is lost")
     ax.set(xlim=across[[0, -1]], ylim=upward[[0, -1]])
-    title(ax, question(found.estimand))
+    title(ax, f"{short_name(found.estimand)}: {question(found.estimand)}")
     return ax

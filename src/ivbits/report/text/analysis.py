@@ -4,7 +4,7 @@ from typing import cast
 
 from ivbits.core.public import words
 from ivbits.report.text import checks, complier, effect, sensitivity
-from ivbits.report.text.assumptions import fine_print
+from ivbits.report.text.assumptions import fine_print, statement
 from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
 from ivbits.report.text.estimand import question
 from ivbits.report.text.findings import FALSIFIED, instrument_fails, rows, table_of_findings
@@ -18,7 +18,7 @@ _MORE = "For more, add --details, or print summary(details=True)."
 
 TITLES = {
     "findings": "Findings",
-    "verdict": "Verdict",
+    "verdict": "Verdicts",
     "asked": "Subgroups and distribution",
     "complier": "The complier average causal effect (LATE, CACE)",
     "effect": "The bounds",
@@ -139,7 +139,9 @@ def sections(found: Findings) -> dict[str, Blocks]:
         "effect": effect.about_bounds(bounds) if bounds else [],
         "overturn": [*overturn, need(found.least_influence), need(found.common_entropy)],
         "design": [
-            fine_print(found.assumptions, data)[0],
+            fine_print(found.assumptions, data)[0]
+            if bounds
+            else statement(found.assumptions.without_limits(), data),
             checks.imbalance(found.balance),
             *account(data).fitting,
             "No rows were left out." if not data.exact and (not rows_left_out(data)) else "",
@@ -157,7 +159,13 @@ def _analysis(found: Findings, details: bool = False) -> str:
         return "\n\n".join(
             [screen, *(f"{TITLES[name]}\n{'-' * len(TITLES[name])}\n{texts[name]}" for name in texts)]
         )
+    if not _fits(screen, _MORE):
+        screen = screen.replace("\n\n", "\n")
     for aside in map(paragraphs, _asides(found)):
-        if joined(screen, aside, _MORE, by="\n").count("\n") < _SCREEN:
+        if _fits(screen, aside, _MORE):
             screen = joined(screen, aside, by="\n")
     return joined(f"{screen}\n{_MORE}", texts.get("asked", ""), by="\n\n")
+
+
+def _fits(*texts: str) -> bool:
+    return joined(*texts, by="\n").count("\n") < _SCREEN

@@ -90,8 +90,9 @@ def _likeness(assumed: Assumptions, data: Data) -> Stated:
     if not like:
         return _UNSAID
     names = listed(like) + (" together" if len(like) > 1 else "")
-    if twin is None:  # A result of version 0.2.0.
-        said = f"at most {assumed.times:g} times the influence of {names}, which is {BEFORE_TWINS}"
+    if twin is None:  # Not yet measured, or measured by version 0.2.0.
+        said = f"at most {assumed.times:g} times the influence of {names}"
+        said += f", which is {BEFORE_TWINS}" if assumed.benchmark else ""
         return said, f"Hidden confounding has {said}."
     twins = "a twin" if assumed.times == 1 else f"{assumed.times:g} twins"
     parts = ("instrument", "treatment", "outcome")[bool(assumed.exchangeable) : 3 - bool(assumed.variances)]

@@ -102,11 +102,7 @@ def first_stage(found: ComplierEffect) -> str:
         said = f"{found.per_instrument} moves {found.units.treatment.name} by {_coefficient(found, found.first_stage)}"
     if f is None:
         return f"First stage: {said}."
-    weak = (
-        " That is weak: the confidence set allows for it, and two-stage least squares does not."
-        if f < critical
-        else ""
-    )
+    weak = " That is weak: the set allows for it, and 2SLS does not." if f < critical else ""
     if not _is_bounded(found):
         cause = "The data do not show that" if f < critical else "Few clusters, or a bias, leave open whether"
         weak = f" {cause} it moves anyone, so the estimate means little."
@@ -202,9 +198,9 @@ def _who(found: ComplierEffect) -> str:
     )
     return joined(
         "" if share is None else f"The compliers are {percent(share)} of people{between}.",
-        f"Means in which they differ most from everyone: {'; '.join(clear)}."
+        f"Means in which compliers differ most from everyone: {'; '.join(clear)}."
         if clear
-        else ("No covariate clearly sets them apart from the rest." if gaps else ""),
+        else ("No covariate clearly sets the compliers apart." if gaps else ""),
     )
 
 

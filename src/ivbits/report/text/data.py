@@ -32,6 +32,7 @@ class Account:
         fitting: How any nuisance models were fitted.
         unused: What becomes of assumptions that the bounds use only in part.
         continuous: The instruments that have bins only for the sake of the bounds.
+        learnt: Whether the covariates may enter otherwise than linearly.
         linear: Whether the instrument's mean is taken to be linear in the covariates.
     """
 
@@ -44,6 +45,7 @@ class Account:
     unused: str = ""
     continuous: Sequence[str] = ()
     linear: bool = False
+    learnt: bool = True
     design_effect: str = ""
 
 
@@ -109,6 +111,7 @@ def _of_study(study: Description, assumptions: Assumptions = _NO_ASSUMPTIONS) ->
         ),
         study.continuous,
         study.linear and bool(names) and not study.randomized,
+        not study.linear,
     )
 
 

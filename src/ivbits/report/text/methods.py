@@ -95,7 +95,7 @@ def _of_complier(effect: ComplierEffect) -> str:
         "independence, and monotonicity.",
         "It is estimated with the UJIVE instrument of Kolesár (2013)." if effect.left_out else "",
         "It comes from the augmented inverse-probability score of Tan (2006)."
-        if about.covariates and (not effect.weighted) and (not getattr(effect.table, "linear", False))
+        if about.covariates and about.learnt and not effect.weighted
         else "",
         f"Its confidence set inverts {test}, so it holds for weak instruments. Their strength is the "
         "effective F of Montiel Olea and Pflueger (2013)." * (not effect.table.exact),
