@@ -105,7 +105,7 @@ def test_faults_that_are_no_candidates_own_are_raised(rows):
         tabulate_candidates(rows, candidates=["a", "d"], joint=False, **ROLES)
 
 
-def test_many_candidates_take_one_pass_after_the_preview(tmp_path, monkeypatch):
+def test_many_candidates_take_one_pass(tmp_path, monkeypatch):
     names = [f"g{number}" for number in range(40)]
     rows = pd.DataFrame(np.random.default_rng(4).integers(0, 3, (500, 42)), columns=[*names, "x", "y"])
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
@@ -114,4 +114,4 @@ def test_many_candidates_take_one_pass_after_the_preview(tmp_path, monkeypatch):
     queries, fetch = [], Source.fetch
     monkeypatch.setattr(Source, "fetch", lambda source, query: queries.append(query) or fetch(source, query))
     assert list(tabulate_candidates(path, candidates=names, joint=False, **ROLES).usable) == names
-    assert len(queries) == 2
+    assert len(queries) == 1

@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import os
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +18,7 @@ import pyreadstat
 import pytest
 
 from ivbits import InputError, tabulate
-from ivbits.data.readers import database, delimited
+from ivbits.data.readers import database, delimited, reading, readstat
 
 ROLES = {"instrument": "z", "treatment": "arm", "outcome": "y", "bins": {"y": [1.5]}}
 CLEAN = "z,arm,y\n1,café,0.5\n1,None,1.5\n2,café,2.25\n2,café,2.25\n2,None,NA\n10,None,3\n"
@@ -77,6 +80,37 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_file_as_saved_gives_the_clean_table(tmp_path, variant):
     assert_clean(tabulate(saved(tmp_path, VARIANTS[variant]), **ROLES))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there can a file with no name be opened again.")
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_run_that_is_ended_leaves_no_copy(tmp_path, ending):
+    # Piped, packed and under a title, the rows are copied three times.
+    script = (
+        "import os, signal, sys, ivbits\n"
+        "from ivbits.data.readers.source import Source\n"
+        "Source.fetch = lambda *_: os.kill(os.getpid(), signal.Signals[sys.argv[1]])\n"
+        "ivbits.tabulate('-', treatment='arm', outcome='z')"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", script, ending],
+        input=gzip.compress(VARIANTS["title"].encode()),
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    assert ended.returncode == -signal.Signals[ending]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("nameless", [True, False])
+def test_a_packed_file_of_any_type_is_read_and_its_copy_removed(tmp_path, monkeypatch, nameless):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    if not nameless:
+        monkeypatch.setattr(reading, "_OPEN_FILES", tmp_path / "absent")
+    for suffix, write in WRITERS.items():
+        write(path := tmp_path / f"study{suffix}")
+        assert_clean(tabulate(saved(tmp_path, gzip.compress(path.read_bytes()), f"{path.name}.gz"), **ROLES))
+    assert not list(scratch.iterdir())
 
 
 def test_standard_input(monkeypatch):
@@ -303,7 +337,7 @@ def test_sas_data_with_and_without_a_catalog(tmp_path, monkeypatch):
     assert (table.counts.tolist(), table.left_out) == ([[[1, 1], [1, 0]]], {"missing x": 1})
     # No Python library writes catalogs, so the reader's answer is supplied.
     catalog = SimpleNamespace(value_labels={"LABELS0": {1.0: "surgery", 2.0: "placebo"}})
-    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path, encoding: (None, catalog))
+    monkeypatch.setitem(readstat._TYPES, ".sas7bcat", ("", lambda path, encoding: (None, catalog), {}))
     saved(tmp_path, "", "formats.sas7bcat")
     path = saved(tmp_path, gzip.decompress(packed.read_bytes()), "study.sas7bdat")
     assert tabulate(path, treatment="x", outcome="y").treatment.levels == ("surgery", "placebo")

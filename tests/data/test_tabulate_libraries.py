@@ -95,18 +95,22 @@ def test_stored_dates_and_durations(tmp_path, suffix, shown, stored, levels):
     assert counted(path, "y") == [(level, 1) for level in levels]
 
 
-def test_durations_are_seconds(tmp_path):
-    rows = pd.DataFrame({"y": pd.to_timedelta([1, 25, None], "h"), "all": [0, 1, 1]})
+@pytest.mark.parametrize(
+    ("unit", "seconds"), [("h", (3600, 90_000)), ("us", (1e-6, 25e-6)), ("ns", (1e-9, 25e-9))]
+)
+def test_durations_are_seconds_to_their_last_digit(tmp_path, unit, seconds):
+    rows = pd.DataFrame({"y": pd.to_timedelta([1, 25, None], unit), "all": [0, 1, 1]})
     rows.to_parquet(path := tmp_path / "study.parquet")
     for data in (
         path,
         rows,
         rows.astype(object),
+        pa.Table.from_pandas(rows).to_pandas(types_mapper=pd.ArrowDtype),
         pl.from_pandas(rows),
         pa.Table.from_pandas(rows),
-        duckdb.from_df(rows),
+        *[duckdb.from_df(rows)] * (unit != "ns"),  # Its intervals are microseconds.
     ):
-        assert counted(data, "y") == [(3600, 1), (90_000, 1)]
+        assert counted(data, "y") == [(one, 1) for one in seconds]
 
 
 @pytest.mark.parametrize(

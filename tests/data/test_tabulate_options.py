@@ -7,6 +7,7 @@ import pytest
 from ivbits import InputError, tabulate
 from ivbits.data.counting import groups as counting
 from ivbits.data.counting import passes
+from ivbits.data.readers import frames
 
 
 def treatment_of(values, **options):
@@ -189,7 +190,8 @@ def test_a_count_that_is_cut_off_never_becomes_a_table(survey, monkeypatch):
 def test_the_preview_decides_nothing_that_the_rest_would_not(survey, monkeypatch):
     roles = {"instrument": "w", "treatment": "x", "outcome": "s"}
     expected = tabulate(survey, **roles).to_dict()
-    monkeypatch.setattr(passes, "PREVIEW_ROWS", 3)
+    for module in (passes, frames):
+        monkeypatch.setattr(module, "PREVIEW_ROWS", 3)
     assert tabulate(survey, **roles).to_dict() == expected
 
 

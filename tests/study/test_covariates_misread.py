@@ -1,3 +1,6 @@
+import re
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyreadstat
@@ -19,21 +22,107 @@ def rows():
     )
 
 
+def saved(rows, folder):
+    rows.to_csv(path := folder / "a.csv", index=False)
+    return path
+
+
+@pytest.mark.parametrize("spelling", ["${:,}", "£{:,.2f}", "{}%", "{},00 €", "¥ {}"])
+@pytest.mark.parametrize("role", ["covariates", "instrument", "treatment", "outcome", "weight"])
+def test_money_and_percentages_are_their_numbers(rows, spelling, role, tmp_path):
+    clean = rows.assign(v=(4000 + 1000 * rows.v).round(-1).astype(int))
+    options = {**ROLES, role: "v", "amounts": ["v"] * (role == "instrument")}
+    expected = ivbits.adjust(clean, **options)
+    written = clean.assign(v=clean.v.map(spelling.format))
+    for data in (written, saved(written, tmp_path)):
+        found = ivbits.adjust(data, **options)
+        np.testing.assert_equal(vars(found.sample), vars(expected.sample))
+        assert found.always_levels == expected.always_levels
+
+
+def test_a_table_bins_money_and_keeps_a_few_percentages_as_labels(rows):
+    written = rows.assign(y=rows.whole.map("${},500".format), x=rows.x.map({0: "5%", 1: "10%"}))
+    table = ivbits.tabulate(written, **ROLES, bins={"y": [50_000]})
+    assert table.treatment.levels == ("5%", "10%")
+    assert table.counts[..., 1].sum() == (rows.whole >= 50).sum()
+
+
 @pytest.mark.parametrize(
-    "spelling, kind",
+    "spelling", ["{} kg", "{}kg", "({})", "USD {}", "{}'000", "0 days 00:{}:00", "€{},200"]
+)
+@pytest.mark.parametrize("role", ["covariates", "instrument", "treatment", "outcome"])
+@pytest.mark.parametrize("read", [ivbits.adjust, ivbits.tabulate])
+def test_a_quantity_that_cannot_be_read_is_refused_by_its_cell(rows, spelling, role, read, tmp_path):
+    path = saved(rows.assign(v=rows.whole.clip(30, 59).map(spelling.format)), tmp_path)
+    with pytest.raises(InputError, match=r"'v' has .*30.* on line \d+"):
+        read(
+            path,
+            **{
+                **ROLES,
+                "outcome": "whole",
+                "bins": {"whole": [50]} if role != "outcome" else None,
+                role: "v",
+            },
+        )
+
+
+@pytest.mark.parametrize("odd", ["0.12", "$12"])
+@pytest.mark.parametrize("column", ["whole", "v"])
+def test_a_column_has_one_unit(rows, odd, column, tmp_path):
+    mixed = rows.assign(v=rows[column].map("{}%".format).where(rows.index != 3, odd))
+    with pytest.raises(InputError, match=rf"'v' has '{re.escape(odd)}' on line 5"):
+        ivbits.adjust(saved(mixed, tmp_path), **ROLES, covariates="v")
+
+
+def days(rows, span):
+    return pd.Timestamp("2021-03-01") + pd.to_timedelta(rows.v.rank() * span // 401, "D")
+
+
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d%b%Y", "%B %d, %Y", "%Y/%m/%d 00:00"]
+)
+@pytest.mark.parametrize("span", [40, 4000])
+def test_dates_in_any_one_format_are_their_days(rows, form, span, tmp_path):
+    path = saved(rows.assign(v=days(rows, span).dt.strftime(form)), tmp_path)
+    found = ivbits.adjust(path, **ROLES, covariates="v").sample.numbers["v"]
+    assert sorted(found) == sorted((days(rows, span) - pd.Timestamp(0)).dt.days)
+
+
+@pytest.mark.parametrize(
+    "form, span, odd, cause",
     [
-        ("${:,}00", "unit"),
-        ("{}.5%", "unit"),
-        ("{} kg", "unit"),
-        ("{},50 €", "unit"),
-        ("3/4/{}", "no century"),
+        ("%m/%d/%y", 300, None, "no century"),
+        ("%d-%b-%y", 300, None, "no century"),
+        ("%d/%m/%Y", 11, None, "day or the month"),
+        ("%d/%m/%Y", 60, "03/25/2021", "all in one form"),
+        ("%d/%m/%Y", 60, "31/04/2021", "must be dates"),
     ],
 )
-def test_numbers_and_dates_held_as_text_are_not_fixed_effects(rows, spelling, kind, tmp_path):
-    rows.assign(v=rows.whole.map(spelling.format)).to_csv(path := tmp_path / "a.csv", index=False)
-    with pytest.raises(InputError, match=rf"'v'.* on line \d+.*{kind}.*categories"):
+def test_a_date_that_could_be_misread_is_refused(rows, form, span, odd, cause, tmp_path):
+    dates = days(rows, span).dt.strftime(form)
+    path = saved(rows.assign(v=dates.where(rows.index != 3, odd or dates)), tmp_path)
+    with pytest.raises(InputError, match=rf"'v' has '{odd or '.*'}' on line \d+.*{cause}.*categories"):
         ivbits.adjust(path, **ROLES, covariates="v")
     assert ivbits.adjust(path, **ROLES, covariates="v", categories="v").description.fixed_effects == ("v",)
+
+
+def test_text_with_nearly_a_level_to_each_row_must_be_named_as_levels(rows, tmp_path):
+    path = saved(rows.assign(v=[f"about {row % 300}" for row in rows.index]), tmp_path)
+    with pytest.raises(
+        InputError, match=r"'v' has 'about 299' on line 301.* 300 different values in 400 rows"
+    ):
+        ivbits.adjust(path, **ROLES, covariates="v")
+    assert ivbits.adjust(path, **ROLES, fixed_effects="v").always_levels == ["v"]
+
+
+def test_blanks_give_the_answer_of_the_complete_rows(rows, tmp_path):
+    holed = rows.assign(v=rows.v.where(rows.index % 3 > 0))
+    found, complete = (
+        ivbits.complier_effect(ivbits.adjust(data, **ROLES, covariates="v", linear=True))
+        for data in (saved(holed, tmp_path), holed.dropna())
+    )
+    assert found.interval == pytest.approx(complete.interval)
+    assert found.table.left_out == {"missing v": 134} and "134" in str(found)
 
 
 def test_names_with_digits_are_levels(rows):
@@ -52,6 +141,12 @@ def test_a_wild_value_is_a_likely_missing_code(rows, code):
     assert ivbits.adjust(rows.assign(v=np.exp(3 * rows.v)), **ROLES, covariates="v").description.n == 400
 
 
+def test_a_wild_value_beside_a_dummy_is_refused(rows):
+    marked = rows.assign(v=(1.0 * (rows.v > 0)).where(rows.index != 7, -3.4e38))
+    with pytest.raises(InputError, match="code for a missing value"):
+        ivbits.adjust(marked, **ROLES, covariates="v")
+
+
 def test_a_copy_of_the_outcome_or_the_treatment_is_refused(rows):
     copies = rows.assign(cents=(100 * rows.y).round(1), took=rows.x.map({0: "tea", 1: "coffee"}))
     for name, role in (("cents", "outcome"), ("took", "treatment")):
@@ -68,14 +163,24 @@ def test_statas_labelled_missing_code_is_missing(rows, tmp_path):
     assert ivbits.adjust(path, **ROLES, covariates="v").description.left_out == {"missing v": 3}
 
 
-@pytest.mark.parametrize("read", [ivbits.adjust, ivbits.tabulate])
-def test_a_rate_never_goes_to_the_controls(rows, read):
-    cases = rows.assign(y=np.where(rows.y > 0.5, 1, 2))
-    with pytest.raises(InputError, match="event=1"):
-        ivbits.complier_effect(read(cases, **ROLES, outcome_rate=0.02), event=1)
-    listed = ivbits.complier_effect(read(cases, **ROLES, outcome_rate=0.02, levels={"y": [2, 1]}), event=1)
-    plain = ivbits.complier_effect(read(cases.assign(y=2 - cases.y), **ROLES, outcome_rate=0.02))
-    assert listed.interval == pytest.approx(plain.interval)
+@pytest.mark.parametrize("read", [partial(ivbits.adjust, covariates="v", linear=True), ivbits.tabulate])
+@pytest.mark.parametrize("case, control", [(1, 2), (0, 1), ("no", "yes")])
+def test_the_rate_follows_the_event(rows, read, case, control):
+    coded = rows.assign(y=np.where(rows.y > 0.5, case, control))
+    with pytest.raises(InputError, match=f"event={case!r}"):
+        ivbits.complier_effect(read(coded, **ROLES, outcome_rate=0.02), event=case)
+    plain = ivbits.complier_effect(read(rows.assign(y=rows.y > 0.5), **ROLES, outcome_rate=0.02))
+    for stated in ({"event": case}, {"levels": {"y": [control, case]}}):
+        data = read(coded, **ROLES, outcome_rate=0.02, **stated)
+        for event in (case, None):
+            assert ivbits.complier_effect(data, event=event).interval == pytest.approx(plain.interval)
+
+
+def test_the_cases_may_be_the_lower_bin_and_must_be_one_level_of_two(rows):
+    table = ivbits.tabulate(rows, **ROLES, bins={"y": [0]}, outcome_rate=0.1, event="(-inf, 0]")
+    assert table.joint[..., 0].sum() == pytest.approx(0.1)
+    with pytest.raises(InputError, match="one of two levels"):
+        ivbits.tabulate(rows, **ROLES, bins={"y": [0, 1]}, outcome_rate=0.1, event="(-inf, 0]")
 
 
 def test_an_odds_ratio_of_a_continuous_treatment_is_refused(rows):

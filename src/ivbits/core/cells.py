@@ -73,7 +73,7 @@ def two_sample_cells(treatment: ArrayLike, outcome: ArrayLike, *, exact: bool) -
 
 def require_two_levels(role: str, variable: Variable, left_out: Mapping[str, int]) -> None:
     """Refuse a treatment or an outcome that does not vary."""
-    if len(variable) < 2:
+    if len(variable) == 1:
         raise InputError(
             f"The {role} {variable.name!r} has only one level, {variable.listing()}. "
             f"It needs at least two.{rows_left_out(left_out)}"

@@ -270,11 +270,10 @@ class Table:
         [[[0.588, 0.004], [0.392, 0.016]]]
         """
         rates, drawn = rate_range("outcome_rate", rate), replace(self, outcome=self.outcome.with_event(event))
-        cases = drawn.outcome.rated_level()
         if self.outcome_sample is not None or self.outcome_rate is not None:
             other = "two samples" if self.outcome_rate is None else "a table that has one already"
             raise InputError(Parameter("outcome_rate"), f" cannot be used with {other}.")
-        factors = outcome_factors(self.mass.sum(axis=(0, 1, 2)), self.outcome, cases, sum(rates) / 2)
+        factors = outcome_factors(self.mass.sum(axis=(0, 1, 2)), drawn.outcome, sum(rates) / 2)
         table = replace(drawn, outcome_rate=rates, with_lost=None)
         if self.exact:
             return replace(table, cells=self.cells * factors)

@@ -1,6 +1,6 @@
 """One axis of a table: a name and its labelled levels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
@@ -142,8 +142,7 @@ class Variable:
 
     def listing(self, most: int = 12) -> str:
         """List the levels for a message."""
-        shown = ", ".join(repr(level) for level in self.levels[:most])
-        return shown if len(self) <= most else f"{shown}, …"
+        return listed(self.levels, most)
 
     def position(self, level: object) -> int:
         """Find a level by its label, else by its code, else by its place in an order that is no guess."""
@@ -178,6 +177,11 @@ class Variable:
         """Return the name, the levels and any cuts."""
         cuts = {} if self.cuts is None else {"cuts": list(self.cuts), "closed": self.closed}
         return {"name": self.name, "levels": list(self.levels), **cuts}
+
+
+def listed(items: Sequence[object], most: int) -> str:
+    """List the first few items for a message."""
+    return ", ".join(map(repr, items[:most])) + ", …" * (len(items) > most)
 
 
 def as_list(given: Any) -> list[Any]:

@@ -55,8 +55,9 @@ class Clusters:
         return replace(self, cluster=pairs // size, cell=pairs % size, totals=totals)
 
 
-def outcome_factors(masses: Floats, outcome: Variable, event: int, rate: float) -> Floats:
+def outcome_factors(masses: Floats, outcome: Variable, rate: float) -> Floats:
     """Return the factor for each of two outcomes that gives the event this share of the same total."""
+    event = outcome.rated_level()
     if not masses.all():
         absent = outcome.phrase(int(masses.argmin()))
         raise InputError(

@@ -1,31 +1,30 @@
 """One table for each of many candidate instruments."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar, Unpack
 
-import narwhals as nw
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
 from ivbits.data.counting import passes
-from ivbits.data.counting.assembly import assemble, check_instrument, check_two_levels
-from ivbits.data.counting.axes import Axis, axes_of, axis_of, combined, merged
-from ivbits.data.counting.groups import Groups, count, count_each
+from ivbits.data.counting.assembly import assemble, check_two_levels
+from ivbits.data.counting.axes import Axes, Axis, axes_of, axis_of, combined, merged
+from ivbits.data.counting.groups import count, count_each
 from ivbits.data.counting.suspects import refuse_codes
 from ivbits.data.counting.tally import Tally
 from ivbits.data.counting.totals import refuse_totals
-from ivbits.data.labels.bins import Cuts
+from ivbits.data.labels.bins import InformativeCuts, Quantiles
 from ivbits.data.labels.column import Column, with_keys
 from ivbits.data.readers.source import Frame, Source
-from ivbits.data.request import Names, Reading, check_distinct, make_request
+from ivbits.data.request import Names, Reading, Request, check_distinct
 from ivbits.errors import InputError
 
 Result = TypeVar("Result")
-Axes = dict[Column, Axis]
+Tallies = dict[Column, Tally]
 
 _MOST_SHOWN = 20
 
@@ -48,7 +47,7 @@ class Candidate:
     def unmerge(self, cells: Floats) -> Floats:
         """Turn axes (…, z, x and v, y), as in the table's `cells`, `mass` or `joint`, to (…, z, x, v, y)."""
         apart = np.zeros((*cells.shape[:-2], *(self.levels.max(axis=0) + 1), cells.shape[-1]))
-        apart[..., self.levels[:, 0], self.levels[:, 1], :] = cells
+        apart[..., *self.levels.T, :] = cells
         return apart
 
 
@@ -80,58 +79,68 @@ def tabulate_candidates(
     If `joint`, each table has the other candidates merged into its treatment, and so only the rows that are
     complete for all. Otherwise each has its own complete rows. The other options are those of `tabulate`.
     """
-    request = make_request({"instrument": candidates, "treatment": treatment, "outcome": outcome}, **reading)
-    if all(role != "instrument" for role, _ in request.roles):
+    request = Request({"instrument": candidates, "treatment": treatment, "outcome": outcome}, **reading)
+    if request.roles[0][0] != "instrument":
         raise InputError("Name at least one candidate.")
     with request.open(data) as source:
-        return _Counter(source, request.columns(source), joint=joint).run()
+        return _Counter(source, request.columns(source), joint).run()
 
 
 class _Counter:
     """Judges each candidate on its own rows first, so that one that is set aside costs the others none."""
 
-    def __init__(self, source: Source, columns: Sequence[Column], *, joint: bool) -> None:
+    def __init__(self, source: Source, columns: Sequence[Column], joint: bool) -> None:
         self.source, self.joint = source, joint
         self.shared = [column for column in columns if column.role != "instrument"]
+        self.responses = [column for column in columns if column.role in ("treatment", "outcome")]
         self.live = [column for column in columns if column.role == "instrument"]
         self.set_aside: dict[str, InputError] = {}
         check_distinct(self.shared)
+        first = {column.field.key: column for column in self.shared if column.role != "cluster"}
+        for column in [*self.live]:
+            other = first.setdefault(column.field.key, column)
+            if other.role != "instrument":
+                self._drop(column, _same_as(column, other))
+            elif other is not column:
+                self._drop(column, InputError(f"{column.name!r} is named more than once."), " (again)")
 
     def run(self) -> Candidates:
-        self._drop_named_twice()
-        passes.settle_marks(self.source, [*self.shared, *self.live])
-        self._own_rows(passes.preview(self.source), joint=False)
-        own = self._own_rows(self.source.frame, joint=self.joint)
+        for frame in passes.frames_to_count(self.source, self.shared + self.live):
+            tallies = self._count(frame)
         # Totals, and what is wrong with a shared column, would spoil every table, so they are raised.
-        for tally in own.values():
+        for tally in tallies.values():
             refuse_totals(tally)
-        passes.refuse_non_data(self._without_candidates(own))
-        self._each(lambda column: self._check_alone(own[column], column))
-        if not self.joint:
-            own = self._at_own_quantiles(own)
-        while True:
-            tallies = own
+        base = self._recounted(tallies)
+        passes.refuse_non_data(base)
+        own = self._each(lambda column: self._check_alone(tallies[column], column))
+        # The shared columns are cut once, so that all tests ask the same.
+        cutting = [(base, self.shared), *((tallies[column], [column]) for column in self.live)]
+        if not self.joint and sum(passes.settle_quantiles(*one) for one in cutting):
+            tallies = self._count(self.source.frame)
+            passes.require_same_rows(self._recounted(tallies).size, base.size)
+        usable: dict[Column, Candidate] = {}
+        while not usable:
             if self.joint:
-                together = Tally(self.source, own[self.live[0]].groups, [*self.live, *self.shared])
-                tallies = dict.fromkeys(self.live, passes.finish(together))
-            base = self._without_candidates(tallies)
-            shared = assemble(base, axes_of(base), base.left_out())
-            if usable := self._tables(tallies, own):
-                notes = [note for one in usable.values() for note in one.table.notes]
-                return Candidates(
-                    {column.name: candidate for column, candidate in usable.items()},
-                    {name: str(error) for name, error in self.set_aside.items()},
-                    replace(shared, notes=tuple(dict.fromkeys(notes))),
-                )
+                tallies = dict.fromkeys(self.live, passes.finish(self._recounted(tallies, *self.live)))
+            rest = self._recounted(tallies)
+            shared = assemble(rest, axes_of(rest))
+            usable = self._tables(tallies, {column: base.size - size for column, size in own.items()})
+        notes = dict.fromkeys(note for one in usable.values() for note in one.table.notes)
+        return Candidates(
+            {column.name: candidate for column, candidate in usable.items()},
+            {name: str(error) for name, error in self.set_aside.items()},
+            replace(shared.masked(), notes=tuple(notes)),
+        )
 
-    def _without_candidates(self, tallies: Mapping[Column, Tally]) -> Tally:
-        return Tally(self.source, tallies[self.live[0]].groups, self.shared)
+    def _recounted(self, tallies: Tallies, *candidates: Column) -> Tally:
+        """See the same groups through the shared columns, and these candidates."""
+        return Tally(self.source, tallies[self.live[0]].groups, [*candidates, *self.shared])
 
-    def _drop(self, column: Column, reason: InputError, name: str | None = None) -> None:
+    def _drop(self, column: Column, reason: InputError, remark: str = "") -> None:
         self.live.remove(column)
-        self.set_aside[name or column.name] = reason
+        self.set_aside[column.name + remark] = reason
         if not self.live:
-            reasons = list(self.set_aside.values())[:_MOST_SHOWN]
+            reasons = [*self.set_aside.values()][:_MOST_SHOWN]
             raise InputError(
                 "No candidate can be used.", *(part for one in reasons for part in (" ", *one.args))
             )
@@ -139,129 +148,99 @@ class _Counter:
     def _each(self, step: Callable[[Column], Result]) -> dict[Column, Result]:
         """Take a step for every candidate, and set aside those that it refuses."""
         results = {}
-        for column in list(self.live):
+        for column in [*self.live]:
             try:
                 results[column] = step(column)
             except InputError as error:
                 self._drop(column, error)
         return results
 
-    def _drop_named_twice(self) -> None:
-        first = {column.field.key: column for column in self.shared if column.role != "cluster"}
-        for column in list(self.live):
-            other = first.setdefault(column.field.key, column)
-            if other.role != "instrument":
-                self._drop(column, _same_as(column, other))
-            elif other is not column:
-                again = InputError(f"{column.name!r} is named more than once.")
-                self._drop(column, again, f"{column.name} (again)")
-
-    def _own_rows(self, frame: Frame, *, joint: bool) -> dict[Column, Tally]:
-        if joint:
-            groups = dict.fromkeys(self.live, count(self.source, frame, [*self.shared, *self.live]))
+    def _count(self, frame: Frame) -> Tallies:
+        """Count each candidate on its own rows, again if one of them gets bins or made too many groups."""
+        if self.joint:
+            groups = dict.fromkeys(self.live, count(self.source, frame, self.shared + self.live))
         else:
             groups = count_each(self.source, frame, self.shared, self.live)
-        shared = Tally(self.source, groups[self.live[0]], self.shared)
+        tallies = {column: Tally(self.source, groups[column], [column, *self.shared]) for column in groups}
+        base = self._recounted(tallies)
         for column in self.shared:
-            shared.check(column)
-        tallies = self._tallies(groups)
-        binned = [column for column in self.live if passes.bin_if_continuous(tallies[column], column)]
+            base.check(column)
+        binned = [column for column in groups if passes.bin_if_continuous(tallies[column], column)]
         self._each(lambda column: None if column in binned else tallies[column].check(column))
-        cut_short = [tally for tally in tallies.values() if not tally.groups.whole]
-        if binned or (cut_short and len(self.live) < len(tallies)):
-            return self._own_rows(frame, joint=joint)
-        for tally in cut_short:
+        if binned or (len(self.live) < len(groups) and not all(one.whole for one in groups.values())):
+            return self._count(frame)
+        for tally in tallies.values():
             passes.require_whole(tally)
         return tallies
 
-    def _tallies(self, groups: Mapping[Column, Groups]) -> dict[Column, Tally]:
-        return {column: Tally(self.source, groups[column], [column, *self.shared]) for column in self.live}
-
-    def _check_alone(self, tally: Tally, column: Column) -> None:
-        if not tally.kept.any():
+    def _check_alone(self, tally: Tally, column: Column) -> int:
+        """Return the number of rows that the candidate has."""
+        if not tally.size:
             raise InputError(f"{column.name!r} has no usable value in any complete row.")
         refuse_codes(tally, column)
-        if column.rule is None or isinstance(column.rule, Cuts):
+        if not isinstance(column.rule, Quantiles | InformativeCuts):
             _check_varies(axis_of(tally, column))
-        for other in self.shared:
+        for other in self.responses:
             # Under different cuts, two copies of one measurement would not look alike in the table.
-            if column.measured and other.measured and other.role in ("treatment", "outcome"):
+            if column.measured and other.measured:
                 differing = with_keys(self.source.frame, [column, other]).filter(
                     column.number != other.number
                 )
-                if not self.source.fetch(differing.select(nw.col(column.key)).head(1))[column.key]:
+                if not self.source.first(differing, column.number):
                     raise _same_as(column, other)
+        return tally.size
 
-    def _at_own_quantiles(self, own: dict[Column, Tally]) -> dict[Column, Tally]:
-        """Cut each candidate on its own rows. The shared columns are cut once, so all tests ask the same."""
-        before = self._without_candidates(own)
-        settled = [passes.settle_quantiles(own[column], [column]) for column in self.live]
-        if not passes.settle_quantiles(before, self.shared) and not any(settled):
-            return own
-        own = self._own_rows(self.source.frame, joint=False)
-        passes.require_same_rows(own[self.live[0]].groups.rows.sum() == before.groups.rows.sum())
-        return own
-
-    def _tables(
-        self, tallies: Mapping[Column, Tally], own: Mapping[Column, Tally]
-    ) -> dict[Column, Candidate]:
+    def _tables(self, tallies: Tallies, unusable: dict[Column, int]) -> dict[Column, Candidate]:
         """Return the tables, or none if a candidate is set aside and that gives rows back to the others."""
-        if self.joint:
-            first = tallies[self.live[0]]
-            check_two_levels(axes_of(first, self.shared), first.left_out())
-            axes = dict.fromkeys(self.live, axes_of(first))
-        else:
-            axes = self._each(lambda column: axes_of(tallies[column]))
-        self._each(lambda column: self._check_against_shared(column, axes[column]))
+        axes = self._each(lambda column: self._checked_axes(tallies[column], column))
         self._drop_copies(tallies, axes)
-        if self.joint and len(self.live) < len(tallies):
-            return {}
 
         def build(column: Column) -> Candidate:
-            others = [other for other in self.live if other is not column] if self.joint else []
-            table = assemble(tallies[column], axes[column], tallies[column].left_out(), others)
-            treatment = merged([axis for one, axis in axes[column].items() if one.role == "treatment"])
-            beside = [np.zeros_like(treatment.index), *(axes[column][other].index for other in others)]
-            rows = own[column].groups.rows
-            complete = Tally(self.source, own[column].groups, self.shared).kept
-            levels = combined([treatment.index, combined(beside)[1]])[0]
+            own = axes[column]
+            others = [one for one in own if one.role == "instrument" and one is not column]
+            apart = {one: axis for one, axis in own.items() if one not in others}
+            table = assemble(
+                tallies[column], apart | {replace(one, role="treatment"): own[one] for one in others}
+            )
+            treatment = merged(own, "treatment")
+            beside = combined([treatment.index * 0, *(own[one].index for one in others)])[1]
             return Candidate(
-                table, treatment.variable, levels, round(rows[complete & ~own[column].kept].sum())
+                table.masked(), treatment.variable, combined([treatment.index, beside])[0], unusable[column]
             )
 
         if not self.joint:
             return self._each(build)
         try:
-            return {column: build(column) for column in self.live}
+            return {column: build(column) for column in self.live if len(self.live) == len(tallies)}
         except InputError as error:
             raise InputError(
                 *error.args,
                 " Here the other candidates are merged into the treatment: name fewer, or screen them one at a time.",
             ) from None
 
-    def _check_against_shared(self, column: Column, axes: Axes) -> None:
-        _check_varies(axes[column])
-        for other in self.shared:
-            if other.role in ("treatment", "outcome"):
-                pairs = len(combined([axes[column].index, axes[other].index])[0])
-                # A finer copy of a binned column fixes its bin without matching it level for level.
-                if pairs == len(axes[column].variable) and (
-                    other.measured or pairs == len(axes[other].variable)
-                ):
-                    raise _same_as(column, other)
+    def _checked_axes(self, tally: Tally, column: Column) -> Axes:
+        axes = axes_of(tally)
+        check_two_levels(tally, axes)
+        _check_varies(own := axes[column])
+        for other in self.responses:
+            pairs = len(combined([own.index, axes[other].index])[0])
+            # A finer copy of a binned column fixes its bin without matching it level for level.
+            if pairs == len(own.variable) and (other.measured or pairs == len(axes[other].variable)):
+                raise _same_as(column, other)
+        return axes
 
-    def _drop_copies(self, tallies: Mapping[Column, Tally], axes: Mapping[Column, Axes]) -> None:
-        """Set aside a candidate that is an earlier one under other labels."""
-        alike: defaultdict[object, list[Column]] = defaultdict(list)
-        for column in self.live:
-            alike[self._fingerprint(tallies[column], column, axes[column])].append(column)
-        for suspects in (columns for columns in alike.values() if len(columns) > 1):
-            tally = tallies[suspects[0]]
+    def _drop_copies(self, tallies: Tallies, axes: dict[Column, Axes]) -> None:
+        """Set aside a candidate that is an earlier one under other labels. Only those with like counts can be."""
+        alike = defaultdict(list)
+        for column, own in axes.items():
+            tally, cells = tallies[column], combined(axis.index for axis in own.values())[1]
+            alike[np.sort(np.bincount(cells, tally.groups.rows[tally.kept])).tobytes()].append(column)
+        for suspects in (columns for columns in alike.values() if columns[1:]):
+            tally, columns = tallies[suspects[0]], suspects + self.shared
             if not self.joint:
-                columns = [*suspects, *self.shared]
                 tally = Tally(self.source, count(self.source, self.source.frame, columns), columns)
             originals: dict[bytes, Column] = {}
-            for column in suspects if tally.groups.whole and tally.kept.any() else ():
+            for column in suspects if tally.groups.whole and tally.size else ():
                 _, first, index = np.unique(
                     axis_of(tally, column).index, return_index=True, return_inverse=True
                 )
@@ -271,16 +250,12 @@ class _Counter:
                         column, InputError(f"{column.name!r} repeats the candidate {original.name!r}.")
                     )
 
-    def _fingerprint(self, tally: Tally, column: Column, axes: Axes) -> object:
-        """Return the candidate's table up to the order of its levels, which copies share."""
-        others = combined([axes[one].index for one in self.shared if one.role in ("treatment", "outcome")])[1]
-        table = np.zeros((len(axes[column].variable), others.max() + 1))
-        np.add.at(table, (axes[column].index, others), tally.groups.rows[tally.kept])
-        return tuple(sorted(row.tobytes() for row in table))
-
 
 def _check_varies(axis: Axis) -> None:
-    check_instrument(axis.variable, np.bincount(axis.index).astype(float)[None], {})
+    if len(axis.variable) < 2:
+        raise InputError(
+            f"{axis.variable.name!r} is constant in the rows used: it is {axis.variable.listing()}."
+        )
 
 
 def _same_as(column: Column, other: Column) -> InputError:

@@ -1,23 +1,24 @@
 """Counts of fewer columns than a table has: one measured column, or one of two samples."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import chain
 from math import prod
 from typing import Unpack
 
-import numpy as np
-
-from ivbits.core.arrays import Floats
+from ivbits.core.arrays import normalised
 from ivbits.core.information import entropy
 from ivbits.core.public import public
 from ivbits.core.table import Table
-from ivbits.core.variable import Variable
-from ivbits.data.counting.assembly import check_instrument, check_sums_to_one
-from ivbits.data.counting.axes import axes_of
+from ivbits.core.variable import as_list
+from ivbits.data.counting.assembly import check_instrument, check_sums_to_one, notes_on, sums
+from ivbits.data.counting.axes import Axes, axes_of, merged
 from ivbits.data.counting.passes import count_checked
+from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.bins import InformativeCuts
+from ivbits.data.labels.column import Column
 from ivbits.data.readers.source import Source
-from ivbits.data.request import Names, Reading, Request, as_list, check_distinct, make_request
+from ivbits.data.request import Names, Reading, Request, check_distinct
 from ivbits.errors import InputError, Parameter
 
 
@@ -26,16 +27,6 @@ class Yardsticks(dict[str, float]):
     """The entropy in bits of each measured column. `notes` gives any cuts found and rows left out."""
 
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Margin:
-    """The (weighted) number of people, with one axis for each variable."""
-
-    variables: list[Variable]
-    mass: Floats
-    left_out: dict[str, int]
-    notes: tuple[str, ...]
 
 
 def yardsticks(data: object, columns: str | Iterable[Names], **reading: Unpack[Reading]) -> Yardsticks:
@@ -58,24 +49,24 @@ def yardsticks(data: object, columns: str | Iterable[Names], **reading: Unpack[R
     >>> yardsticks(people, ["female", ["female", "smokes"]])
     {'female': 1.0, 'female, smokes': 2.0}
     """
-    groups = [[str(name) for name in as_list(group)] for group in as_list(columns)]
+    groups = [[*map(str, as_list(group))] for group in as_list(columns)]
     if not groups or not all(groups):
         raise InputError("Name at least one column for each yardstick.")
-    names = list(dict.fromkeys(name for group in groups for name in group))
     _refuse(reading, "A yardstick takes", "cluster", "covariates")
-    request = make_request({"covariates": names}, **reading)
+    request = Request({}, **reading | {"covariates": dict.fromkeys(chain(*groups))})
     found = Yardsticks()
     with request.open(data) as source:
         for group in groups:
             roles = [(role, name) for role, name in request.roles if role != "covariates" or name in group]
             try:
-                margin = _margin(source, replace(request, roles=roles))
+                tally, axes = _margin(source, request.columns(source, roles))
             except InputError as error:
                 raise InputError(f"For the yardstick {', '.join(group)!r}: ", *error.args) from None
-            name = ", ".join(variable.name for variable in margin.variables)
-            found[name] = entropy(margin.mass / margin.mass.sum())
-            found.notes += margin.notes
-            if rows := sum(margin.left_out.values()):
+            together = merged(axes, "covariates")
+            name, mass = together.variable.name, sums(tally, together.index)
+            found[name] = entropy(mass / mass.sum())
+            found.notes += notes_on(tally, axes)
+            if rows := sum(tally.left_out.values()):
                 found.notes += (f"The yardstick {name} leaves out {rows:,} rows that lack a usable value.",)
     return found
 
@@ -104,43 +95,48 @@ def tabulate_two_samples(
         InputError: As `tabulate` does, or if the instrument's levels differ between the studies.
     """
     _refuse(reading, "Two samples take", "weight", "cluster", "covariates")
-    request = make_request({"instrument": instrument, "treatment": treatment, "outcome": outcome}, **reading)
+    request = Request({"instrument": instrument, "treatment": treatment, "outcome": outcome}, **reading)
     if any(len(as_list(names)) != 1 for names in (instrument, treatment, outcome)):
         raise InputError(
             "Two samples take one column each for the instrument, the treatment and the outcome."
         )
-    margins, names = [], []
-    for data, absent in ((treatment_data, "outcome"), (outcome_data, "treatment")):
-        part = replace(request, roles=[pair for pair in request.roles if pair[0] != absent])
-        with part.open(data) as source:
-            margins.append(_margin(source, part))
-            names.append(source.name)
-    first, second = margins
-    (arms, treatments), (other_arms, outcomes) = first.variables, second.variables
-    if set(arms.levels) != set(other_arms.levels):
+    variables, masses, names = [], [], []
+    left_out: dict[str, int] = {}
+    notes: list[str] = []
+    probability = reading.get("probability")
+    for which, data, absent in (("first", treatment_data, "outcome"), ("second", outcome_data, "treatment")):
+        roles = [(role, name) for role, name in request.roles if role != absent]
+        with request.open(data, [name for _, name in roles]) as source:
+            tally, axes = _margin(source, request.columns(source, roles))
+            left_out |= {f"{why} in the {which} sample": rows for why, rows in tally.left_out.items()}
+            if probability:
+                check_sums_to_one(tally, probability)
+        arms, response = axes.values()
+        variables += [arms.variable, response.variable]
+        shape = len(arms.variable), len(response.variable)
+        mass = sums(tally, arms.index * shape[1] + response.index, prod(shape)).reshape(shape)
+        masses.append(normalised(mass, 1) if probability else mass)
+        notes += notes_on(tally, axes)
+        names.append(source.name)
+    z, x, other, y = variables
+    if set(z.levels) != set(other.levels):
         raise InputError(
-            f"The two samples need the same levels of {arms.name!r}, but the first has {arms.listing()} and "
-            f"the second {other_arms.listing()}. If it is binned, give cut points."
+            f"The two samples need the same levels of {z.name!r}, but the first has {z.listing()} and "
+            f"the second {other.listing()}. If it is binned, give cut points."
         )
-    check_instrument(arms, first.mass.sum(axis=1)[None], first.left_out)
-    masses = [first.mass, second.mass[[other_arms.levels.index(arm) for arm in arms.levels]]]
-    if (probability := reading.get("probability")) is not None:
-        for mass in masses:
-            check_sums_to_one(probability, mass.sum(), {})
-            mass /= mass.sum(axis=1, keepdims=True)
-    return replace(
-        Table.from_two_samples(*masses, exact=probability is not None),
-        instrument=arms,
-        treatment=treatments,
-        outcome=outcomes,
-        left_out={
-            f"{reason} in the {which} sample": rows
-            for which, margin in (("first", first), ("second", second))
-            for reason, rows in margin.left_out.items()
-        },
-        notes=tuple(dict.fromkeys(first.notes + second.notes)),
+    table = replace(
+        Table.from_two_samples(
+            masses[0], masses[1][[*map(other.levels.index, z.levels)]], exact=bool(probability)
+        ),
+        instrument=z,
+        treatment=x,
+        outcome=y,
+        left_out=left_out,
+        notes=tuple(dict.fromkeys(notes)),
         source=" and ".join(filter(None, names)) or None,
     )
+    check_instrument(table)
+    return table
 
 
 def _refuse(reading: Reading, subject: str, *options: str) -> None:
@@ -148,8 +144,7 @@ def _refuse(reading: Reading, subject: str, *options: str) -> None:
         raise InputError(f"{subject} no ", Parameter(given[0]), ".")
 
 
-def _margin(source: Source, request: Request) -> _Margin:
-    columns = request.columns(source)
+def _margin(source: Source, columns: list[Column]) -> tuple[Tally, Axes]:
     check_distinct(columns)
     for column in columns:
         if isinstance(column.rule, InformativeCuts):
@@ -157,12 +152,4 @@ def _margin(source: Source, request: Request) -> _Margin:
                 f"Informative cuts need the whole table. Give cut points or quantiles for {column.name!r}."
             )
     tally = count_checked(source, columns)
-    axes = list(axes_of(tally).values())
-    shape = [len(axis.variable) for axis in axes]
-    cell = np.ravel_multi_index([axis.index for axis in axes], shape)
-    return _Margin(
-        [axis.variable for axis in axes],
-        np.bincount(cell, tally.groups.people[tally.kept], prod(shape)).astype(float).reshape(shape),
-        tally.left_out(),
-        tuple(note for axis in axes for note in axis.notes) + source.notes,
-    )
+    return tally, axes_of(tally)

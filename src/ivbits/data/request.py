@@ -1,15 +1,15 @@
 """Checking what the user asked for, and matching it to the columns of the data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from ivbits.core.sizes import check_levels
-from ivbits.core.variable import Level
+from ivbits.core.variable import Level, listed
 from ivbits.core.variable import as_list as as_list
-from ivbits.data.labels.bins import Bins, Cuts, Rule, rule_of
-from ivbits.data.labels.column import AMOUNTS, Column, Role
+from ivbits.data.labels.bins import Bins, Cuts, rule_of
+from ivbits.data.labels.column import VARIABLES, Column, Role
+from ivbits.data.labels.numbers import Notation
 from ivbits.data.labels.spelling import Mark, name_key, tidy
 from ivbits.data.readers.reading import open_source
 from ivbits.data.readers.source import Source
@@ -27,7 +27,7 @@ class Reading(TypedDict, total=False):
     count: str | None
     weight: str | None
     probability: str | None
-    cluster: str | None
+    cluster: Names | None
     covariates: Names
     bins: Mapping[str, Bins] | None
     missing: Missing
@@ -38,44 +38,88 @@ class Reading(TypedDict, total=False):
     event: Level | None
 
 
-@dataclass
 class Request:
-    """The columns wanted in each role, and the options that apply to them."""
+    """The columns wanted in each role, and the options that apply to them. `inputs` are read, but have no role.
 
-    roles: list[tuple[Role, str]]
-    rules: dict[str, Rule]
-    missing: dict[str, tuple[Level, ...]]
-    levels: dict[str, tuple[Level, ...]]
-    decimal: Mark | None
-    sheet: str | None
-    encoding: str | None
-    event: Level | None
+    Making one checks everything that can be checked without opening the data.
+    """
 
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(name for _, name in self.roles))
+    def __init__(
+        self,
+        named: Mapping[Role, Names | None],
+        *,
+        count: str | None = None,
+        weight: str | None = None,
+        probability: str | None = None,
+        cluster: Names | None = None,
+        covariates: Names = (),
+        bins: Mapping[str, Bins] | None = None,
+        missing: Missing = (),
+        levels: Mapping[str, Iterable[Level]] | None = None,
+        decimal: Mark | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        event: Level | None = None,
+        most_clusters: int = 1,
+        inputs: Iterable[str] = (),
+    ) -> None:
+        given: dict[Any, Names | None] = {**named, "covariates": covariates, "cluster": cluster}
+        given |= {"count": count, "weight": weight, "probability": probability}
+        self.roles: list[tuple[Any, str]] = []
+        for role, chosen in given.items():
+            names = as_list(chosen)
+            if role in ("treatment", "outcome") and not names:
+                raise InputError(f"Name the column that holds the {role}.")
+            if role not in VARIABLES and len(names) > (most_clusters if role == "cluster" else 1):
+                raise InputError(Parameter(role), f" cannot name {len(names)} columns.")
+            if role in ("cluster", "count", "weight") and names and probability is not None:
+                known = " describes a known distribution, which has no "
+                raise InputError(Parameter("probability"), known, Parameter(role), ".")
+            self.roles += [(role, str(name)) for name in names]
+        if decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+        self.names = list(dict.fromkeys([*(name for _, name in self.roles), *inputs]))
+        self.rules = {}
+        for name, rule in by_column(
+            bins, [name for role, name in self.roles if role in VARIABLES], "bins"
+        ).items():
+            try:
+                self.rules[name] = rule_of(rule)
+            except InputError as error:
+                raise InputError(f"Bins for {name!r}: ", *error.args) from None
+        codes = missing if isinstance(missing, Mapping) else dict.fromkeys(self.names, as_list(missing))
+        self.missing, self.levels = (
+            by_column(codes, self.names, "missing"),
+            by_column(levels, self.names, "levels"),
+        )
+        self.decimal, self.sheet, self.encoding, self.event = decimal, sheet, encoding, event
 
-    def open(self, data: object) -> AbstractContextManager[Source]:
-        """Open the wanted columns of the data."""
-        return open_source(data, self.names, sheet=self.sheet, encoding=self.encoding)
+    def open(self, data: object, names: Sequence[str] = ()) -> AbstractContextManager[Source]:
+        """Open these columns of the data, or by default all that are wanted."""
+        return open_source(data, names or self.names, sheet=self.sheet, encoding=self.encoding)
 
-    def columns(self, source: Source) -> list[Column]:
-        """Return the columns in the order of the roles."""
-        columns = []
-        for position, (role, name) in enumerate(self.roles):
-            column = Column(tidy(name), role, f"k{position}", source.fields[name], event=self.event)
-            column.mark, column.mark_stated = self.decimal or source.usual_mark, self.decimal is not None
-            if role != "count":
-                column.missing_codes, column.declared = self.missing.get(name, ()), self.levels.get(name, ())
-            if role not in ("cluster", *AMOUNTS) and (rule := self.rules.get(name)) is not None:
-                column.rule, column.cuts = rule, rule if isinstance(rule, Cuts) else Cuts(())
+    def columns(self, source: Source, roles: Iterable[tuple[Role, str]] = ()) -> list[Column]:
+        """Return the columns in the order of their roles, which by default are all those requested."""
+        columns, notation = [], Notation(self.decimal or source.usual_mark, self.decimal is not None)
+        for position, (role, name) in enumerate(roles or self.roles):
+            codes, declared = (
+                as_list(one.get(name)) * (role != "count") for one in (self.missing, self.levels)
+            )
+            rule = self.rules.get(name) if role in VARIABLES else None
+            column = Column(
+                tidy(name),
+                role,
+                f"k{position}",
+                source.fields[name],
+                notation,
+                codes,
+                declared,
+                rule,
+                self.event,
+            )
+            if rule:
+                column.cuts = rule if isinstance(rule, Cuts) else Cuts(())
                 check_levels(role, name, len(column.cuts.points) + 1)
-            if column.measured and column.declared and not column.vouches_only:
-                raise InputError(
-                    f"{name!r} is binned or a weight, so ",
-                    Parameter("levels"),
-                    " may list only its real values that look like missing codes, such as 99.",
-                )
             _refuse_guesses(column)
             columns.append(column)
         return columns
@@ -83,6 +127,12 @@ class Request:
 
 def _refuse_guesses(column: Column) -> None:
     """Refuse what the file leaves open, in the roles where it would matter."""
+    if column.measured and column.lists_levels:
+        raise InputError(
+            f"{column.name!r} is binned or a weight, so ",
+            Parameter("levels"),
+            " may list only its real values that look like missing codes, such as 99.",
+        )
     if column.field.merged and column.role in ("count", "probability"):
         raise InputError(
             f"{column.name!r} has a cell{column.field.merged} that is merged over several rows, so its "
@@ -101,58 +151,7 @@ def _refuse_guesses(column: Column) -> None:
         )
 
 
-def make_request(
-    named: Mapping[Role, Names | None],
-    *,
-    count: str | None = None,
-    weight: str | None = None,
-    probability: str | None = None,
-    cluster: str | None = None,
-    covariates: Names = (),
-    bins: Mapping[str, Bins] | None = None,
-    missing: Missing = (),
-    levels: Mapping[str, Iterable[Level]] | None = None,
-    decimal: Mark | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    event: Level | None = None,
-    most_clusters: int = 1,
-    inputs: Iterable[str] = (),
-) -> Request:
-    """Check everything that can be checked without opening the data. `inputs` are read, but have no role."""
-    single: dict[Role, str | None] = {"cluster": cluster, "count": count, "weight": weight}
-    if probability is not None and (clashes := [role for role, name in single.items() if name is not None]):
-        known = " describes a known distribution, which has no "
-        raise InputError(Parameter("probability"), known, Parameter(clashes[0]), ".")
-    further: dict[Role, Names | None] = {"covariates": covariates, **single, "probability": probability}
-    roles = [
-        (role, str(name)) for role, names in (*named.items(), *further.items()) for name in as_list(names)
-    ]
-    for role in (*named, *further):
-        given = sum(used == role for used, _ in roles)
-        if role in ("treatment", "outcome") and not given:
-            raise InputError(f"Name the column that holds the {role}.")
-        if role in ("cluster", *AMOUNTS) and given > (most_clusters if role == "cluster" else 1):
-            raise InputError(Parameter(role), f" cannot name {given} columns.")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    names = [*(name for _, name in roles), *inputs]
-    variables = [name for role, name in roles if role not in ("cluster", *AMOUNTS)]
-    rules = {}
-    for name, given_bins in _by_column(bins, variables, "bins").items():
-        try:
-            rules[name] = rule_of(given_bins)
-        except InputError as error:
-            raise InputError(f"Bins for {name!r}: ", *error.args) from None
-    by_column = missing if isinstance(missing, Mapping) else dict.fromkeys(names, as_list(missing))
-    codes, declared = (
-        {name: tuple(as_list(one)) for name, one in _by_column(settings, names, option).items()}
-        for option, settings in (("missing", by_column), ("levels", levels))
-    )
-    return Request(roles, rules, codes, declared, decimal, sheet, encoding, event)
-
-
-def _by_column(settings: Mapping[str, Setting] | None, names: list[str], option: str) -> dict[str, Setting]:
+def by_column(settings: Mapping[str, Setting] | None, names: list[str], option: str) -> dict[str, Setting]:
     """Key an option by the columns' names as they were given for their roles."""
     if not isinstance(settings, Mapping | None):
         rule = f" must map the names of columns to their {option}, but it is {settings!r}."
@@ -163,9 +162,9 @@ def _by_column(settings: Mapping[str, Setting] | None, names: list[str], option:
             [given] if given in names else [name for name in names if name_key(name) == name_key(str(given))]
         )
         if not found:
-            used = ", ".join(map(repr, names[:20])) + ", …" * (len(names) > 20)
             raise InputError(
-                Parameter(option), f" names {given!r}, which is not one of the columns in use: {used}."
+                Parameter(option),
+                f" names {given!r}, which is not one of the columns in use: {listed(names, 20)}.",
             )
         matched |= dict.fromkeys(found, setting)
     return matched
@@ -175,9 +174,9 @@ def check_distinct(columns: Iterable[Column]) -> None:
     """Refuse a column with two roles. Clusters may be any column, as when they are judges, and a weight a covariate."""
     first: dict[str, Column] = {}
     for column in columns:
-        if column.role != "cluster" and first.setdefault(column.field.key, column) is not column:
-            roles = (first[column.field.key].role, column.role)
-            if roles == ("covariates", "weight"):
-                continue
-            uses = f"twice in the {roles[0]}" if roles[0] == roles[1] else f"as the {' and the '.join(roles)}"
-            raise InputError(f"The column {column.name!r} is named {uses}. Each column has one role.")
+        other = column if column.role == "cluster" else first.setdefault(column.field.key, column)
+        if other is not column and (other.role, column.role) != ("covariates", "weight"):
+            uses = "twice in" if other.role == column.role else f"as the {other.role} and"
+            raise InputError(
+                f"The column {column.name!r} is named {uses} the {column.role}. Each column has one role."
+            )

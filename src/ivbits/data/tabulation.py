@@ -4,13 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
-from ivbits.data.counting.assembly import assemble, check_instrument
+from ivbits.data.counting.assembly import check_instrument, with_lost
 from ivbits.data.counting.axes import axes_of
-from ivbits.data.counting.lost import keeping_lost
 from ivbits.data.counting.passes import count_checked
 from ivbits.data.labels.bins import Bins
 from ivbits.data.labels.spelling import Mark
-from ivbits.data.request import Missing, Names, check_distinct, make_request
+from ivbits.data.request import Missing, Names, Request, check_distinct
 
 
 def tabulate(
@@ -71,7 +70,7 @@ def tabulate(
     >>> table.treatment.levels, table.outcome.levels, table.left_out
     (('placebo', 'drug'), ('(-inf, 6]', '(6, inf)'), {'missing arm': 1})
     """
-    request = make_request(
+    request = Request(
         {"instrument": instrument, "treatment": treatment, "outcome": outcome},
         count=count,
         weight=weight,
@@ -90,8 +89,7 @@ def tabulate(
         columns = request.columns(source)
         check_distinct(columns)
         tally = count_checked(source, columns)
-        axes = axes_of(tally)
-        table = keeping_lost(assemble(tally, axes, tally.left_out()), tally, axes)
+        table = with_lost(tally, axes_of(tally))
     if columns[0].role == "instrument":
-        check_instrument(table.instrument, table.cells.sum(axis=(2, 3)), table.left_out)
+        check_instrument(table)
     return table if outcome_rate is None else table.drawn_on_outcome(outcome_rate)

@@ -1,6 +1,6 @@
 """The axes of a table: where each kept group of rows lies on each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -8,123 +8,143 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.information import entropy
-from ivbits.core.variable import Variable
+from ivbits.core.variable import Variable, listed
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS, Tally
 from ivbits.data.labels.bins import Cuts, InformativeCuts, Quantiles
-from ivbits.data.labels.column import AMOUNTS, Column
+from ivbits.data.labels.column import VARIABLES, Column, Raw
 from ivbits.data.labels.levels import label_levels
+from ivbits.errors import InputError
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A variable, and the level of each kept group."""
+    """A variable. Clusters, weights and a study's plain numbers have no levels.
+
+    Attributes:
+        index: The level of each kept group.
+        positions: For one column, the level of each value of its key, or -1. For several, the combinations of
+            their levels that occur, with axes (level, column).
+    """
 
     variable: Variable
     index: Indices
+    positions: Indices
     notes: tuple[str, ...] = ()
     cuts_tried: int = 1
 
 
-def axes_of(tally: Tally, among: Sequence[Column] = ()) -> dict[Column, Axis]:
+Axes = Mapping[Column, Axis]
+
+
+def axes_of(tally: Tally) -> dict[Column, Axis]:
     """Return an axis for each instrument, treatment, outcome and covariate, with its final bins."""
-    columns = [column for column in among or tally.columns if column.role not in ("cluster", *AMOUNTS)]
-    axes = {column: axis_of(tally, column) for column in columns}
-    for column in columns:
+    axes = {column: axis_of(tally, column) for column in tally.columns if column.role in VARIABLES}
+    for column, axis in axes.items():
         if isinstance(column.rule, InformativeCuts):
-            others = [
-                axes[other].index for other in columns if other is not column and other.role != "covariates"
-            ]
-            rest = combined(others)[1]
-            axes[column] = _most_informative(column, axes[column], rest, tally.groups.rows[tally.kept])
+            rest = combined(axes[one].index for one in axes if one is not column and one.role != "covariates")
+            axis = _most_informative(column, axis, rest[1], tally.groups.rows[tally.kept], column.rule.bins)
         if column.role == "outcome":
-            variable = replace(axes[column].variable.with_event(column.event), extent=tally.extent(column))
-            axes[column] = replace(axes[column], variable=variable)
+            variable = replace(axis.variable.with_event(column.event), extent=tally.extent(column))
+            axis = replace(axis, variable=variable)
+        axes[column] = axis
     return axes
 
 
 def axis_of(tally: Tally, column: Column) -> Axis:
     """Return a column's axis, before any search for informative cuts."""
-    coded = tally.groups.keys[column.key]
-    if column.cuts is not None:
-        return _binned(column, column.cuts, np.array(coded.values, dtype=np.intp)[coded.index[tally.kept]])
-    levels = label_levels(tally.source, column, tally.spellings(column))
-    positions = [-1 if one is None else levels.position.get(one, -1) for one in tally.meanings[column]]
-    notes, variable = levels.notes, levels.variable
-    many_numbers = len(variable) > MOST_FRACTIONAL_LEVELS and variable.numbers and not variable.codes
-    if many_numbers and column.role == "instrument" and not (variable.ordered or column.any_levels):
-        notes += (
-            f"Each of the {len(variable)} whole numbers in {column.name} is a level. "
-            "If it is a measurement, give bins for it.",
-        )
-    return Axis(variable, np.array(positions, dtype=np.intp)[coded.index[tally.kept]], notes)
+    variable, notes = Variable(column.name, ()), column.notes
+    position: Mapping[Raw, int] = {0: 0}
+    if column.role == "cluster":
+        names = sorted(tally.distinct(column), key=lambda name: (isinstance(name, str), name))
+        if len(names) < 2:
+            raise InputError(f"{column.name!r} has only one cluster. Sampling error needs at least two.")
+        position = {name: at for at, name in enumerate(names)}
+    elif column.cuts and column.rule:
+        variable, position, notes = _binned(column, column.cuts, sorted(tally.distinct(column)))
+    elif not column.measured:
+        variable, position, notes = label_levels(tally.source, column, tally.spellings(column))
+        many_numbers = len(variable) > MOST_FRACTIONAL_LEVELS and variable.numbers and not variable.codes
+        if many_numbers and column.role == "instrument" and not (variable.ordered or column.uses):
+            notes += (
+                f"Each of the {len(variable)} whole numbers in {column.name} is a level. "
+                "If it is a measurement, give bins for it.",
+            )
+    positions = np.array([position.get(meaning, -1) for meaning in tally.meanings[column]], np.intp)
+    return Axis(variable, positions[tally.index[column][tally.kept]], positions, notes)
 
 
-def _binned(column: Column, cuts: Cuts, index: Indices) -> Axis:
-    occupied = np.unique(index)
-    empty = ", ".join(label for at, label in enumerate(cuts.labels()) if at not in occupied)
-    notes = column.notes
-    labelled = [code for code in column.field.labels if code not in column.missing_numbers]
-    if labelled:
-        shown = ", ".join(repr(column.field.labels[code]) for code in labelled[:5]) + ", …" * (
-            len(labelled) > 5
-        )
-        notes += (f"The labelled values of {column.name} ({shown}) are binned by their codes.",)
+def _binned(
+    column: Column, cuts: Cuts, occupied: list[int]
+) -> tuple[Variable, dict[Raw, int], tuple[str, ...]]:
+    name, notes, labels = column.name, column.notes, cuts.labels()
+    if labelled := [one for code, one in column.field.labels.items() if code not in column.missing_values]:
+        # Few people may share a covariate's label.
+        shown = f" ({listed(labelled, 5)})" * (column.role != "covariates")
+        notes += (f"The labelled values of {name}{shown} are binned by their codes.",)
     if isinstance(column.rule, Quantiles) and cuts.points:
-        bins = len(cuts.points) + 1
-        tied = f" Tied values leave {bins} bins, not {column.rule.bins}." * (bins < column.rule.bins)
-        notes += (f"{column.name} is cut at its quantiles: {cuts.listing(cuts.points)}.{tied}",)
-    if empty and column.role == "outcome":
-        notes += (f"No row has {column.name} in {empty}.",)
-    elif empty:
+        tied = f" Tied values leave {len(labels)} bins, not {column.rule.bins}." * (
+            len(labels) < column.rule.bins
+        )
+        notes += (f"{name} is cut at its quantiles: {cuts.listing(cuts.points)}.{tied}",)
+    if empty := ", ".join(label for at, label in enumerate(labels) if at not in occupied):
         # An arm or a stratum with no one in it has no distribution.
-        notes += (f"No row has {column.name} in {empty}, so each such bin is joined to its neighbour.",)
-        cuts, index = cuts.at(cuts.points[at] for at in occupied[:-1]), np.searchsorted(occupied, index)
-    return Axis(_variable(column, cuts), index, notes)
+        joined = ", so each such bin is joined to its neighbour" * (column.role != "outcome")
+        notes += (f"No row has {name} in {empty}{joined}.",)
+    bins = range(len(labels)) if column.role == "outcome" else occupied
+    return _at(column, cuts, bins[:-1]), {one: at for at, one in enumerate(bins)}, notes
 
 
-def _variable(column: Column, cuts: Cuts) -> Variable:
+def _at(column: Column, cuts: Cuts, chosen: Iterable[int]) -> Variable:
+    cuts = cuts.at((cuts.points[at] for at in chosen), dates=cuts.dates)
     return Variable(column.name, cuts.labels(), cuts=cuts.points, closed=cuts.closed)
 
 
-def _most_informative(column: Column, grid: Axis, rest: Indices, rows: Floats) -> Axis:
-    assert isinstance(column.rule, InformativeCuts) and grid.variable.cuts is not None
+def _most_informative(column: Column, grid: Axis, rest: Indices, rows: Floats, bins: int) -> Axis:
+    assert column.cuts
     joint = np.zeros((len(grid.variable), rest.max() + 1))
-    np.add.at(joint, (grid.index, rest), rows)
-    joint /= joint.sum()
+    np.add.at(joint, (grid.index, rest), rows / rows.sum())
 
     def information(chosen: tuple[int, ...]) -> float:
         """I(bins; rest) less H(rest), rounded so that the first of equally good cuts wins."""
         table = np.add.reduceat(joint, [0, *(at + 1 for at in chosen)])
         return round(entropy(table.sum(axis=1)) - entropy(table), 12)
 
-    points = grid.variable.cuts
-    choices = list(combinations(range(len(points)), min(column.rule.bins - 1, len(points))))
+    deciles = column.cuts.at(grid.variable.cuts or (), dates=column.cuts.dates)
+    choices = list(combinations(range(len(deciles.points)), min(bins, len(joint)) - 1))
     best = max(choices, key=information)
-    cuts = Cuts(points[at] for at in best).of_dates(column.dates is not None)
+    variable = _at(column, deciles, best)
     note = (
-        f"{column.name} is cut at {cuts.listing(cuts.points)}, which keeps the most mutual information among "
-        f"{len(choices)} sets of cuts at its deciles."
+        f"{column.name} is cut at {deciles.listing(variable.cuts or ())}, which keeps the most mutual information "
+        f"among {len(choices)} sets of cuts at its deciles."
     )
-    return Axis(_variable(column, cuts), np.searchsorted(best, grid.index), (note,), len(choices))
+    into = np.append(np.searchsorted(best, range(len(joint))), -1)
+    return Axis(variable, into[grid.index], into[grid.positions], (note,), len(choices))
 
 
-def combined(indices: Sequence[Indices]) -> tuple[Indices, Indices]:
+def combined(indices: Iterable[Indices]) -> tuple[Indices, Indices]:
     """Return the combinations that occur, the first index varying slowest, and each group's combination."""
-    index = np.zeros_like(indices[0])
-    for part in indices:
+    parts = np.array([*indices])
+    index = np.zeros_like(parts[0])
+    for part in parts:
         _, first, index = np.unique(index * (part.max() + 1) + part, return_index=True, return_inverse=True)
-    return np.column_stack([part[first] for part in indices]), index
+    return parts.T[first], index
 
 
-def merged(axes: Sequence[Axis]) -> Axis:
-    """Merge axes into one, whose levels are the combinations that occur."""
-    if len(axes) == 1:
-        return axes[0]
-    variables = [axis.variable for axis in axes]
-    occurring, index = combined([axis.index for axis in axes])
+def merged(axes: Axes, role: str) -> Axis:
+    """Merge the axes in a role into one, whose levels are the combinations that occur. None make one level."""
+    parts = [axis for column, axis in axes.items() if column.role == role]
+    if not parts:
+        everyone = next(iter(axes.values())).index * 0
+        return Axis(Variable("no instrument", ("all",)), everyone, everyone)
+    if len(parts) == 1:
+        return parts[0]
+    variables = [axis.variable for axis in parts]
+    occurring, index = combined(axis.index for axis in parts)
     labels = tuple(
         ", ".join(str(variable.levels[at]) for variable, at in zip(variables, combination, strict=True))
         for combination in occurring
     )
     name = ", ".join(variable.name for variable in variables)
-    return Axis(Variable(name, labels, merged=any(variable.merged for variable in variables)), index)
+    return Axis(
+        Variable(name, labels, merged=any(variable.merged for variable in variables)), index, occurring
+    )

@@ -4,33 +4,23 @@ Engines' own quantiles are approximate, differ from one another and ignore a cou
 engine counts the rows in narrow buckets, and only the buckets that hold a quantile are split again.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import narwhals as nw
 
-from ivbits.data.counting.groups import rows_of
-from ivbits.data.counting.tally import all_usable
-from ivbits.data.labels.column import Column, Raw, with_keys
 from ivbits.data.readers.source import Frame, Source
 
 _BUCKETS = 4096
+VALUE = nw.col("value")
 
 
-@dataclass(frozen=True, order=True)
-class _Bucket:
+class Bucket(NamedTuple):
     least: float
     greatest: float
-    rows_below: int
-
-
-def values_of(source: Source, column: Column, unusable: Mapping[Column, Sequence[Raw]]) -> Frame:
-    """Return a measured column's "value" in the rows that every column keeps, with their number of "rows"."""
-    deciding = {
-        one: values for one, values in unusable.items() if values or one is column or one.role == "count"
-    }
-    rows = with_keys(source.frame, list(deciding)).filter(all_usable(deciding))
-    return rows.select(value=column.number, rows=rows_of(list(deciding))).filter(nw.col("rows") > 0)
+    rows: int
 
 
 def quantile_cuts(source: Source, frame: Frame, bins: int) -> list[float]:
@@ -39,47 +29,31 @@ def quantile_cuts(source: Source, frame: Frame, bins: int) -> list[float]:
     Cut k is the least value with at least k / bins of the rows at or below it. The greatest value would
     cut nothing off, so the next below it stands in.
     """
-    ((least, greatest, total),) = histogram(source, frame, nw.lit(0))
-    if least == greatest:
-        return []
-    ranks = sorted({-(-total * k // bins) for k in range(1, bins)})
-    holding = dict.fromkeys(ranks, _Bucket(least, greatest, 0))
-    while wide := sorted({bucket for bucket in holding.values() if bucket.least < bucket.greatest}):
-        numbered = frame.with_columns(part=_bucket_number(wide, 0)).filter(nw.col("part") >= 0)
-        found = histogram(source, numbered, nw.col("part"))
-        for bucket in wide:
-            below, sought = bucket.rows_below, [rank for rank in ranks if holding[rank] == bucket]
-            for low, high, rows in found:
-                if bucket.least <= low <= bucket.greatest:
-                    holding |= {r: _Bucket(low, high, below) for r in sought if below < r <= below + rows}
-                    below += rows
-    cuts = {bucket.least for bucket in holding.values()}
-    if greatest in cuts:
-        ((_, next_below, _),) = histogram(source, frame.filter(nw.col("value") < greatest), nw.lit(0))
-        cuts = cuts - {greatest} | {next_below}
-    return sorted(cuts)
+    buckets = histogram(source, frame, nw.lit(0))
+    ranks = [-(-buckets[0].rows * k // bins) for k in range(1, bins)]
+    while True:
+        ends = list(accumulate(bucket.rows for bucket in buckets))
+        places = {bisect_left(ends, rank) for rank in ranks}
+        wide = [buckets[at] for at in places if buckets[at].least < buckets[at].greatest]
+        if not wide:
+            return sorted({buckets[min(at, len(buckets) - 2)].greatest for at in places if buckets[1:]})
+        buckets = split(source, frame, buckets, wide)
 
 
-def _bucket_number(wide: list[_Bucket], offset: int) -> nw.Expr:
-    """Number the parts of the wide buckets, with -1 for values in none."""
-    value = nw.col("value")
-    if len(wide) > 1:
-        half = len(wide) // 2
-        lower, upper = _bucket_number(wide[:half], offset), _bucket_number(wide[half:], offset + half)
-        return nw.when(value < wide[half].least).then(lower).otherwise(upper)
-    least, greatest = wide[0].least, wide[0].greatest
-    part = even_buckets(least, greatest) + offset * (_BUCKETS + 1)
-    return nw.when(value.is_between(least, greatest)).then(part).otherwise(-1.0)
+def split(source: Source, frame: Frame, buckets: Sequence[Bucket], wide: Sequence[Bucket]) -> list[Bucket]:
+    """Return the buckets in order, with the `wide` ones cut into narrow ones of equal width."""
+    parts = [
+        nw.when(VALUE.is_between(least, greatest))
+        .then((((VALUE.clip(least, greatest) - least) / (greatest - least) + 2 * at) * _BUCKETS).floor())
+        .otherwise(-1.0)
+        for at, (least, greatest, _) in enumerate(wide)
+    ]
+    inside = frame.with_columns(part=nw.max_horizontal(parts)).filter(nw.col("part") >= 0)
+    return sorted([*set(buckets).difference(wide), *histogram(source, inside, nw.col("part"))])
 
 
-def even_buckets(least: float, greatest: float) -> nw.Expr:
-    """Number narrow buckets of equal width."""
-    return ((nw.col("value").clip(least, greatest) - least) / (greatest - least) * _BUCKETS).floor()
-
-
-def histogram(source: Source, frame: Frame, bucket: nw.Expr) -> list[tuple[float, float, int]]:
-    """Return each bucket's least value, greatest value and rows, in order."""
-    value = nw.col("value")
+def histogram(source: Source, frame: Frame, bucket: nw.Expr) -> list[Bucket]:
+    """Group the rows by the expression, in the order of their values."""
     buckets = frame.with_columns(bucket=bucket).group_by("bucket")
-    fetched = source.fetch(buckets.agg(nw.col("rows").sum(), low=value.min(), high=value.max()))
-    return sorted(zip(fetched["low"], fetched["high"], map(round, fetched["rows"]), strict=True))
+    fetched = source.fetch(buckets.agg(nw.sum("rows"), low=VALUE.min(), high=VALUE.max()))
+    return sorted(map(Bucket, fetched["low"], fetched["high"], map(round, fetched["rows"])))

@@ -19,7 +19,10 @@ INFORMATIVE_GRID = 10
 _MOST_QUANTILES = 100
 _DATE = re.compile("[0-9]{4}-[0-9]{2}-")
 
+_OPEN = (-math.inf, math.inf)
 _SHOWN_DIGITS, _TYPED_DIGITS = 4, 7
+
+Point = float | date | str
 
 
 @public
@@ -45,13 +48,13 @@ class Cuts:
 
     def __init__(
         self,
-        points: Iterable[float | date | str],
+        points: Iterable[Point],
         *,
         closed: Literal["left", "right"] = "right",
-        within: tuple[float | date | str, float | date | str] = (-math.inf, math.inf),
+        within: tuple[Point, Point] = _OPEN,
     ) -> None:
         try:
-            given = [points] if isinstance(points, str) else list(points)
+            given = [points] if isinstance(points, str) else [*points]
             dates = any(day_number(point) is not None for point in given)
             numbers = tuple(_point(point, dates) for point in given)
             low, high = (_point(end, dates) for end in within)
@@ -60,13 +63,7 @@ class Cuts:
                 "Cuts takes a list of numbers or of dates, with no time of day, and a pair `within`, "
                 f"not {points!r} and {within!r}."
             ) from None
-        for name, value in (
-            ("dates", dates),
-            ("points", numbers),
-            ("closed", closed),
-            ("within", (low, high)),
-        ):
-            object.__setattr__(self, name, value)
+        vars(self).update(points=numbers, closed=closed, within=(low, high), dates=dates)
         if closed not in ("left", "right"):
             raise InputError(f"closed must be 'left' or 'right', not {closed!r}.")
         if not all(map(math.isfinite, numbers)):
@@ -79,19 +76,15 @@ class Cuts:
                 raise InputError(
                     f"Cut points must rise, but {self.listing([later])} follows {self.listing([earlier])}."
                 )
-        if not (low < high and all(low < number < high for number in numbers)):
+        if not low < min(numbers, default=high) or not max(numbers, default=low) < high:
             raise InputError(
                 f"The cut points {self.listing(numbers)} must lie strictly within ({self.listing([low, high])})."
             )
 
-    def at(self, points: Iterable[float]) -> "Cuts":
-        """Return the same kind of bins at other points."""
-        return Cuts(points, closed=self.closed, within=self.within).of_dates(self.dates)
-
-    def of_dates(self, dates: bool = True) -> "Cuts":
-        """Return the same bins, with their points taken as days."""
+    def at(self, points: Iterable[float], *, dates: bool) -> "Cuts":
+        """Return the same kind of bins at other rising points, which may be days."""
         cuts = copy(self)
-        object.__setattr__(cuts, "dates", dates)
+        vars(cuts).update(points=tuple(points), dates=dates)
         return cuts
 
     def listing(self, points: Iterable[float]) -> str:
@@ -145,7 +138,7 @@ class InformativeCuts:
 
 
 Rule = Cuts | Quantiles | InformativeCuts
-Bins = Rule | str | Iterable[float | date | str]
+Bins = Rule | str | Iterable[Point]
 
 
 def _check_bins(rule: Quantiles | InformativeCuts, most: int) -> None:
@@ -166,38 +159,31 @@ def _point(given: Any, dates: bool) -> float:
 
 def rule_of(bins: Bins) -> Rule:
     """Read any of the ways to ask for bins."""
-    if isinstance(bins, Quantiles | InformativeCuts):
-        return bins
     if isinstance(bins, str):
         return _rule_from_text(bins)
-    if not hasattr(bins, "__iter__") and not isinstance(bins, Cuts):
+    rule = Cuts(bins) if isinstance(bins, Iterable) else bins
+    if not isinstance(rule, Rule):
         raise InputError(f"{bins!r} is ambiguous. Use [{bins!r}] for a cut point, or Quantiles({bins!r}).")
-    cuts = bins if isinstance(bins, Cuts) else Cuts(bins)
-    if not cuts.points:
+    if isinstance(rule, Cuts) and not rule.points:
         raise InputError("At least one cut point is needed.")
-    return cuts
+    return rule
 
 
 def _rule_from_text(given: str) -> Rule:
     text = given.strip().lower()
     if chosen := re.fullmatch(r"(q|mi)([0-9]{1,9})", text):
         return (Quantiles if chosen[1] == "q" else InformativeCuts)(int(chosen[2]))
-    brackets = text[:1] + text[-1:]
-    bounded = brackets in ("(]", "[)")
+    bounded = re.fullmatch(r"\(.*,.*,.*\]|\[.*,.*,.*\)", text)
     inner = text[1:-1] if bounded else text.removeprefix("left:")
     try:
         points = [point if _DATE.search(point) else float(point) for point in inner.split(",")]
     except ValueError:
-        points = []
-    if len(points) < (3 if bounded else 1):
         raise InputError(
             f"{given!r} does not describe bins. Write cut points (400,700 or left:400,700), cut points "
             "between limits ((0,85,400] or [0,85,400)), dates (2020-03-01), quantiles (q4) or informative cuts (mi3)."
-        )
-    closed: Literal["left", "right"] = "left" if text.startswith(("[", "left:")) else "right"
-    if bounded:
-        return Cuts(points[1:-1], closed=closed, within=(points[0], points[-1]))
-    return Cuts(points, closed=closed)
+        ) from None
+    within = (points.pop(0), points.pop()) if bounded else _OPEN
+    return Cuts(points, closed="left" if text.startswith(("[", "left:")) else "right", within=within)
 
 
 def _rounded(point: float, digits: int) -> float:

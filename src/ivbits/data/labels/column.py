@@ -5,8 +5,9 @@ value. A measured column (a binned one, a count or a weight) has too many values
 reduces each to a bin's number or a `Flaw`.
 """
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -17,18 +18,9 @@ import narwhals as nw
 from ivbits.core.variable import Level
 from ivbits.data.labels.bins import Cuts, Rule
 from ivbits.data.labels.codes import CODES, says_no_answer
-from ivbits.data.labels.dates import DateForm
-from ivbits.data.labels.spelling import (
-    EITHER_WAY,
-    GROUPED,
-    MISSING_WORDS,
-    NUMBER,
-    SPACES,
-    THOUSANDS,
-    Mark,
-    fold,
-    read_number,
-)
+from ivbits.data.labels.dates import with_days
+from ivbits.data.labels.numbers import Notation
+from ivbits.data.labels.spelling import MISSING_WORDS, SPACES, fold
 from ivbits.data.readers.source import Field, Frame
 
 Role = Literal[
@@ -38,6 +30,7 @@ Raw = int | float | str | None
 
 # The roles that say how much a row stands for, each with its limit: counts stay exact, and squares finite.
 AMOUNTS: dict[Role, float] = {"count": 1e15, "weight": 1e100, "probability": 1e100}
+VARIABLES = ("instrument", "treatment", "outcome", "covariates")
 
 
 class Flaw(IntEnum):
@@ -60,152 +53,152 @@ class Column:
         key: The name of its grouping key. One field may serve two roles, as when judges are the clusters.
         declared: The levels that the user listed, in order.
         rule: How to bin it, if at all.
-        cuts: The bins in force. Until quantiles are found, there is one bin.
-        mark: The decimal mark, as the user gave it or the numbers show it, or else the source's usual one.
-        mark_stated: Whether the user gave the decimal mark.
-        dates: How a binned column writes its dates, if it holds dates. Its numbers are then days.
-        stated: What the user says that it holds. A formula says "numbers": amounts, unless they are words.
-        any_levels: Whether it may have more levels than a table could hold.
+        event: The level that the user named as the outcome's event.
+        cuts: The bins in force. There is one until quantiles are found, or if a study reads plain numbers.
+        dates: The format of its dates, if it is read as dates. Its numbers are then days.
+        uses: The keywords of `adjust` that name it, if it is an instrument or a covariate of a study. Also "complete"
+            if no row may lack it, "formula" for a formula's instrument and "term" for the input of a formula's term.
+            With any, it may have more levels than a table could hold.
+        numeric: Whether it is read as plain numbers, should it turn out to be continuous.
     """
 
     name: str
     role: Role
     key: str
     field: Field
-    missing_codes: tuple[Level, ...] = ()
-    declared: tuple[Level, ...] = ()
-    rule: Rule | None = None
+    notation: Notation
+    missing_codes: Sequence[Level]
+    declared: Sequence[Level]
+    rule: Rule | None
+    event: Level | None
     cuts: Cuts | None = None
-    mark: Mark | None = None
-    mark_stated: bool = False
-    dates: DateForm | None = None
+    dates: str = ""
     notes: tuple[str, ...] = ()
-    stated: Literal["amounts", "categories", "numbers"] | None = None
-    any_levels: bool = False
-    event: Level | None = None
+    uses: frozenset[str] = frozenset()
+    numeric: bool = False
 
     @property
     def measured(self) -> bool:
         return self.cuts is not None or self.role in AMOUNTS
 
+    @property
+    def categorical(self) -> bool:
+        """Whether the user says that its values only name something."""
+        return self.role == "cluster" or bool(self.uses & {"categories", "fixed_effects", "subgroups"})
+
     @cached_property
     def missing_words(self) -> frozenset[str]:
-        usual = MISSING_WORDS - {fold(str(level)) for level in self.declared}
-        return usual | {fold(str(code)).removesuffix(" 00:00:00") for code in self.missing_codes}
+        named = {word.removesuffix(" 00:00:00") for word in _words(self.missing_codes)}
+        return MISSING_WORDS - _words(self.declared) | named
 
     @cached_property
-    def missing_labelled(self) -> frozenset[float | str]:
-        """The codes of the value labels that the user named as missing."""
-        words = {fold(str(code)) for code in self.missing_codes}
-        return frozenset(code for code, label in self.field.labels.items() if fold(label) in words)
+    def missing_values(self) -> set[Raw]:
+        """The numbers that the user named as missing, and the codes of any value labels so named."""
+        words = _words(self.missing_codes)
+        labelled = {code for code, label in self.field.labels.items() if fold(label) in words}
+        return {*map(Notation().read, words), *labelled} - {None}
 
     @cached_property
-    def missing_numbers(self) -> frozenset[float]:
-        numbers = [read_number(fold(str(code)), ".", stated=False) for code in self.missing_codes]
-        return frozenset(code for code in (*numbers, *self.missing_labelled) if isinstance(code, int | float))
-
-    @cached_property
-    def genuine(self) -> frozenset[Level]:
+    def genuine(self) -> set[Level]:
         """The meanings of those declared levels that could be taken for missing codes."""
-        words = [fold(str(level)) for level in self.declared]
-        numbers = [read_number(word, ".", stated=False) for word in words]
-        return frozenset([*filter(says_no_answer, words), *CODES.intersection(numbers)])
+        words = _words(self.declared)
+        return {*filter(says_no_answer, words), *CODES.intersection(map(Notation().read, words))}
 
     @property
-    def vouches_only(self) -> bool:
-        """Whether nothing else is declared, so that the list need not hold every level."""
-        return len(self.genuine) == len(self.declared)
+    def lists_levels(self) -> bool:
+        """Whether more is declared than real values that look like codes, so that the list holds every level."""
+        return len(self.genuine) != len(self.declared)
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether the user or the file says what its levels are."""
+        return self.lists_levels or bool(self.field.order)
 
     @property
     def number(self) -> nw.Expr:
         """A measured column's values, in a frame that went through `with_keys`."""
         return nw.col(f"{self.key}_number")
 
-    def _parsed(self) -> nw.Expr:
-        """The engine's `read_number`."""
-        assert self.mark is not None
-        text = nw.col(self.field.key).str.replace_all(f"[{SPACES}]+", " ").str.strip_chars(" ")
-        text = text.str.replace_all("−", "-", literal=True)
-        grouped = text.str.contains(GROUPED[self.mark])
-        plain = nw.when(grouped).then(text.str.replace_all(THOUSANDS[self.mark], "")).otherwise(text)
-        readable = grouped | text.str.contains(NUMBER)
-        if not self.mark_stated:
-            readable &= ~(grouped & text.str.contains(EITHER_WAY))
-        return nw.when(readable).then(plain.str.replace_all(",", ".", literal=True)).cast(nw.Float64)
+    @property
+    def text(self) -> nw.Expr:
+        """The cells of a column of text, with null for each that says missing."""
+        cells = nw.col(self.field.key)
+        word = cells.fill_null("").str.strip_chars(SPACES).str.to_lowercase()
+        return nw.when(~word.is_in(sorted(self.missing_words))).then(cells)
 
-    def _named_missing(self) -> nw.Expr:
-        word = nw.col(self.field.key).fill_null("").str.strip_chars(SPACES).str.to_lowercase()
-        return word.is_in(sorted(self.missing_words))
-
-    def _grouping(self) -> nw.Expr:
+    def grouping(self) -> nw.Expr:
+        """Return the key. Of the tests that a number fails, the first counts."""
         if not self.measured:
             return nw.col(self.field.key)
-        number = self.number
-        absent = nw.lit(Flaw.MISSING.value)
+        number, absent = self.number, nw.lit(Flaw.MISSING.value)
         if self.field.kind == "text":
-            absent = nw.when(self._named_missing()).then(absent).otherwise(Flaw.UNREADABLE.value)
-        state = nw.lit(0) if self.cuts is None else self._bin(0, len(self.cuts.points))
-        for flawed, flaw in reversed(self._flaws()):
-            state = nw.when(flawed).then(flaw.value).otherwise(state)
-        return nw.when(number.is_null()).then(absent).otherwise(state).cast(nw.Int32)
-
-    def _flaws(self) -> list[tuple[nw.Expr, Flaw]]:
-        """The tests that a number must pass, in order."""
-        number = self.number
-        codes = sorted(self.field.as_stored(float(code)) for code in self.missing_numbers)
-        flaws = [(number == code, Flaw.MISSING) for code in codes if not self.dates]
+            absent = nw.when(self.text.is_null()).then(absent).otherwise(Flaw.UNREADABLE.value)
+        codes = [code for code in self.missing_values if isinstance(code, int | float) and not self.dates]
+        flaws = [(number == self.field.as_stored(float(code)), Flaw.MISSING) for code in codes]
         flaws.append((number.abs() > AMOUNTS.get(self.role, sys.float_info.max / 4), Flaw.TOO_LARGE))
         if self.cuts is None:
             flaws.append((number < 0, Flaw.NEGATIVE))
             counts = self.role == "count"
             flaws.append((number != number.floor(), Flaw.FRACTIONAL) if counts else (number == 0, Flaw.ZERO))
-            return flaws
-        low, high = self.cuts.within
-        if low > -sys.float_info.max:
-            flaws.append((~self._above(low), Flaw.OUTSIDE))
-        if high < sys.float_info.max:
-            flaws.append((self._above(high), Flaw.OUTSIDE))
-        return flaws
+            state = nw.lit(0)
+        else:
+            low, high = self.cuts.within
+            if math.isfinite(low):
+                flaws.append((~self._above(low), Flaw.OUTSIDE))
+            if math.isfinite(high):
+                flaws.append((self._above(high), Flaw.OUTSIDE))
+            state = self._bin(self.cuts.points, 0)
+        for flawed, flaw in reversed(flaws):
+            state = nw.when(flawed).then(flaw.value).otherwise(state)
+        return nw.when(number.is_null()).then(absent).otherwise(state).cast(nw.Int32)
 
     def _above(self, point: float) -> nw.Expr:
-        assert self.cuts is not None
         stored = self.field.as_stored(point)
-        return self.number > stored if self.cuts.closed == "right" else self.number >= stored
+        return self.number >= stored if self.cuts and self.cuts.closed == "left" else self.number > stored
 
-    def _bin(self, first: int, last: int) -> nw.Expr:
+    def _bin(self, points: Sequence[float], first: int) -> nw.Expr:
         """Search by halves, which keeps the expression shallow however many cuts there are."""
-        assert self.cuts is not None
-        if first == last:
+        if not points:
             return nw.lit(first)
-        middle = (first + last) // 2
-        above = self._above(self.cuts.points[middle])
-        return nw.when(above).then(self._bin(middle + 1, last)).otherwise(self._bin(first, middle))
+        half = len(points) // 2
+        upper = self._bin(points[half + 1 :], first + half + 1)
+        return nw.when(self._above(points[half])).then(upper).otherwise(self._bin(points[:half], first))
+
+
+def _words(levels: Iterable[Level]) -> set[str]:
+    return {fold(str(level)) for level in levels}
 
 
 def with_keys(frame: Frame, columns: Sequence[Column]) -> Frame:
-    """Add each column's grouping key, and each measured column's numbers."""
+    """Add each column's grouping key, each measured column's numbers, and the "rows" that each row stands for."""
+    rows, numbers, casts = nw.lit(1.0), {}, ["*"]
     for column in columns:
-        if column.dates:
-            cells = nw.when(~column._named_missing()).then(nw.col(column.field.key))
-            frame = column.dates.with_days(frame, cells, f"{column.key}_number")
-    measured = [column for column in columns if column.measured and not column.dates]
-    texts = [column for column in measured if column.field.kind == "text"]
-    numbers = {column: nw.col(column.field.key).cast(nw.Float64) for column in measured}
-    numbers |= {column: column._parsed() for column in texts}
-    if texts and frame.implementation.is_duckdb():
-        # Nearly every cell of a file is a plain number, and a cast reads it many times faster than a pattern.
-        frame = nw.from_native(frame.to_native().project(", ".join(["*", *map(_quick_cast, texts)])))
-        for column in texts:
-            # Not a coalesce, out of which DuckDB would hoist the patterns and run them on every row.
-            quick = nw.col(f"{column.key}_quick")
-            numbers[column] = nw.when(quick.is_null() | quick.is_nan()).then(numbers[column]).otherwise(quick)
-    if measured:
-        frame = frame.with_columns(number.alias(f"{column.key}_number") for column, number in numbers.items())
-    return frame.with_columns(column._grouping().alias(column.key) for column in columns)
+        cells, name = nw.col(column.field.key), f"{column.key}_number"
+        if column.measured and column.dates:
+            frame = with_days(frame, column.text, column.dates, name)
+        elif column.measured and column.field.kind == "text":
+            numbers[name] = column.notation.parsed(cells)
+            if frame.implementation.is_duckdb() and not column.notation.unit:
+                # Nearly every cell is a plain number, and a cast reads it many times faster than a pattern.
+                casts.append(f"{_quick_cast(column)} AS {name}")
+                # Not a coalesce, out of which DuckDB would hoist the patterns and run them on every row.
+                quick = column.number
+                numbers[name] = nw.when(quick.is_null() | quick.is_nan()).then(numbers[name]).otherwise(quick)
+        elif column.measured:
+            numbers[name] = cells.cast(nw.Float64)
+        if column.role == "count":  # A row whose count is flawed stands for itself.
+            rows = nw.when(nw.col(column.key) == 0).then(column.number).otherwise(1.0)
+    if casts[1:]:
+        frame = nw.from_native(frame.to_native().project(", ".join(casts)))
+    for step in filter(
+        None, (numbers, {column.key: column.grouping() for column in columns}, {"rows": rows})
+    ):
+        frame = frame.with_columns(**step)
+    return frame
 
 
 def _quick_cast(column: Column) -> str:
     text = column.field.key
-    if column.mark == ",":
+    if column.notation.mark == ",":
         text = f"CASE WHEN NOT contains({text}, '.') THEN replace({text}, ',', '.') END"
-    return f"TRY_CAST({text} AS DOUBLE) AS {column.key}_quick"
+    return f"TRY_CAST({text} AS DOUBLE)"

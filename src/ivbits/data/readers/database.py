@@ -51,4 +51,4 @@ def quoted(text: str) -> str:
 
 def quoted_path(path: Path) -> str:
     """Write a path so that DuckDB takes it for one local file, never a pattern or a URL."""
-    return quoted(glob.escape(str(path.resolve())))
+    return quoted(glob.escape(str(path.absolute())))

@@ -7,8 +7,9 @@ from typing import Any
 
 import narwhals as nw
 
-from ivbits.data.labels.spelling import EITHER_WAY, plain_number
-from ivbits.data.readers.source import Field, Frame, Kind, Source, find_columns, key_of
+from ivbits.data.labels.numbers import EITHER_WAY
+from ivbits.data.labels.spelling import plain_number
+from ivbits.data.readers.source import PREVIEW_ROWS, Field, Frame, Kind, Source, find_columns, key_of
 from ivbits.errors import InputError
 
 # A date is written 2020-03-01 in every engine, with its time of day, as the clock showed it, only if it has one.
@@ -45,14 +46,17 @@ def read_frame(data: Any, names: Sequence[str], headings: Sequence[str] = ()) ->
         words = dtype in (nw.String, nw.Categorical, nw.Enum) and key not in truths
         fields[key] = Field(key, kind, order=order, words=words)
         columns.append(_plain(nw.col(key), kind, dtype))
-    return Source(frame.select(columns), {name: fields[key_of(at)] for name, at in positions.items()})
+    small = isinstance(frame, nw.DataFrame) and len(frame) <= PREVIEW_ROWS
+    return Source(
+        frame.select(columns), {name: fields[key_of(at)] for name, at in positions.items()}, small=small
+    )
 
 
 def as_text(cell: object) -> str:
     """Write a cell of any type as its column would be written, if all its cells were of that type."""
     if isinstance(cell, datetime):
         return re.sub(_NO_TIME, "", str(cell.replace(tzinfo=None)))
-    cell = cell.total_seconds() if isinstance(cell, timedelta) else cell
+    cell = cell / timedelta(seconds=1) if isinstance(cell, timedelta) else cell
     text = str(plain_number(cell) if isinstance(cell, float) else cell)
     # A further zero, so that no decimal mark can turn a true number such as 1.234 into thousands.
     return f"{text}0" if not isinstance(cell, str) and re.match(EITHER_WAY, text) else text
@@ -101,7 +105,7 @@ def _select(data: Any, implementation: nw.Implementation, header: list[Any], pos
 
 
 def _plain_pandas(native: Any) -> tuple[Any, dict[str, tuple[str, ...]]]:
-    """Turn categoricals and mixed objects into text, keeping missing values and the categories' order."""
+    """Turn categoricals and mixed objects into text and durations into seconds, keeping missing values and the categories' order."""
     orders = {}
     for key, dtype in native.dtypes.items():
         column = native[key]
@@ -114,7 +118,9 @@ def _plain_pandas(native: Any) -> tuple[Any, dict[str, tuple[str, ...]]]:
                 column = column.astype(object)
             if column.dtype.name in ("object", "category"):
                 column = column.map(as_text, na_action="ignore")
-        if dtype.kind not in "iufmM":
+        if dtype.kind == "m":  # Narwhals would drop the last digits.
+            native = native.assign(**{key: column / timedelta(seconds=1)})
+        elif dtype.kind not in "iufM":
             native = native.assign(**{key: column.astype("string")})
     return native, orders
 
@@ -130,8 +136,12 @@ def _kind(dtype: nw.dtypes.DType) -> Kind:
 def _plain(column: nw.Expr, kind: Kind, dtype: nw.dtypes.DType) -> nw.Expr:
     if kind == "integer" or dtype == nw.String:
         return column
-    if dtype == nw.Duration:
-        return column.dt.total_milliseconds() / 1000
+    if isinstance(dtype, nw.Duration):
+        fine = dtype.time_unit == "ns"
+        # Polars divides by multiplying, which the rounding undoes.
+        return (column.dt.total_nanoseconds() / 1e9 if fine else column.dt.total_microseconds() / 1e6).round(
+            9
+        )
     if dtype in (nw.Date, nw.Datetime):
         text = nw.when(~column.is_null()).then(column.cast(nw.String))
         text = text.str.replace_all(_ZONE, "") if getattr(dtype, "time_zone", None) else text

@@ -108,7 +108,7 @@ class GridSource(Source):
         )
 
     def _scan_copy(self) -> None:
-        copy, positions = self._file.scratch / "plain.csv", self._positions.values()
+        copy, positions = self._file.scratch(), self._positions.values()
         with copy.open("w", encoding="utf-8", newline="") as target:
             writer = csv.writer(target, quoting=csv.QUOTE_ALL, lineterminator="\n")
             writer.writerows([cells[position] for position in positions] for _, cells in self._body())

@@ -5,11 +5,12 @@ import os
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any
 
 from ivbits.data.readers.frames import read_frame
 from ivbits.data.readers.source import File, Source
@@ -19,12 +20,12 @@ from ivbits.errors import InputError, Parameter
 _READERS = {
     "parquet": (".parquet", ".pq"),
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-    "stata": (".dta",),
-    "spss": (".sav", ".zsav"),
-    "sas": (".sas7bdat", ".xpt"),
+    "readstat": (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
     "r": (".rds", ".rda", ".rdata"),
 }
 _WITH_SHEETS = (*_READERS["workbook"], *_READERS["r"], ".xpt")
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 @contextmanager
@@ -44,37 +45,41 @@ def open_source(
     if sheet is not None and suffix not in _WITH_SHEETS:
         raise InputError(f"The sheet {sheet!r} was asked for, but {given.name} is not a workbook.")
     reader = next((module for module, suffixes in _READERS.items() if suffix in suffixes), "delimited")
-    with TemporaryDirectory(prefix="ivbits-") as folder, connect(given.name) as connection:
-        path = _plain_file(given, Path(folder), suffix, piped=data == "-")
-        file = File(path, given, names, sheet, encoding, Path(folder))
+    with ExitStack() as stack, connect(given.name) as connection:
+
+        def scratch() -> Path:
+            # Where the system allows, a copy has no name, so it goes with the process however that ends.
+            if _OPEN_FILES.is_dir():
+                return _OPEN_FILES / str(stack.enter_context(TemporaryFile()).fileno())
+            return Path(stack.enter_context(TemporaryDirectory(prefix="ivbits-")), "copy")
+
+        file = File(
+            _plain_file(given, scratch, piped=data == "-"), given, suffix, names, sheet, encoding, scratch
+        )
         source = import_module(f"ivbits.data.readers.{reader}").read(file, connection)
         source.name = file.name
         yield source
 
 
-def _plain_file(given: Path, scratch: Path, suffix: str, *, piped: bool) -> Path:
+def _plain_file(given: Path, scratch: Callable[[], Path], *, piped: bool) -> Path:
     """Return a file that is not compressed and can be read more than once."""
-    path = given
+
+    def copied(opened: Any) -> Path:
+        with opened as stream, (copy := scratch()).open("wb") as target:
+            shutil.copyfileobj(stream, target)
+        return copy
+
     try:
+        path = given
         if piped or not given.is_file():
-            path = scratch / f"piped{suffix}"
-            with (
-                nullcontext(sys.stdin.buffer) if piped else given.open("rb") as pipe,
-                path.open("wb") as copy,
-            ):
-                shutil.copyfileobj(pipe, copy)
+            path = copied(nullcontext(sys.stdin.buffer) if piped else given.open("rb"))
         with path.open("rb") as file:
             start = file.read(2)
         if not start:
             raise InputError(f"{given.name} is empty.")
-        if start != b"\x1f\x8b":
-            return path
         # Unpacking first checks the checksum, and lets every later pass use all cores.
-        unpacked = scratch / f"unpacked{suffix}"
-        with gzip.open(path) as packed, unpacked.open("wb") as copy:
-            shutil.copyfileobj(packed, copy)
+        return copied(gzip.open(path)) if start == b"\x1f\x8b" else path
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{given.name} cannot be unpacked; it may be cut short ({error}).") from None
     except OSError as error:
         raise InputError(f"Cannot read {given}: {error.strerror}.") from None
-    return unpacked

@@ -9,12 +9,15 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
+from ivbits.core.variable import listed
 from ivbits.data.labels.spelling import Mark, find_column, fold, name_key
 from ivbits.errors import InputError, Parameter
 
 Frame = nw.DataFrame[Any] | nw.LazyFrame[Any]
 Fetched = dict[str, list[Any]]
 Kind = Literal["text", "integer", "single", "double"]
+
+PREVIEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,17 @@ class File:
         path: Where it can be read more than once, unpacked.
         given: The path that the user gave.
         columns: The user's names for the wanted columns.
-        scratch: A folder for temporary copies.
+        suffix: The ending that gives its type, in lower case.
+        scratch: Makes an empty file for a temporary copy.
     """
 
     path: Path
     given: Path
+    suffix: str
     columns: Sequence[str]
     sheet: str | None
     encoding: str | None
-    scratch: Path
+    scratch: Callable[[], Path]
 
     @property
     def name(self) -> str:
@@ -51,8 +56,9 @@ class File:
             for title in titles:
                 if key(title) == key(str(self.sheet)):
                     return title
-        listed = ", ".join(map(repr, titles))
-        raise InputError(f"{self.name} has no {what} named {self.sheet!r}. Its {what}s are {listed}.")
+        raise InputError(
+            f"{self.name} has no {what} named {self.sheet!r}. Its {what}s are {listed(titles, 99)}."
+        )
 
     def data_set(self, headers: Mapping[str, Sequence[str]]) -> str:
         """Choose among the data sets in one file: the one named, or else the only one with the columns."""
@@ -62,9 +68,10 @@ class File:
         fitting = [title for title, header in headers.items() if wanted <= set(map(name_key, header))]
         first, *others = fitting or headers
         if others:
-            listed = ", ".join(map(repr, [first, *others]))
             raise InputError(
-                f"{self.name} holds the data sets {listed}. Name one in ", Parameter("sheet"), "."
+                f"{self.name} holds the data sets {listed([first, *others], 99)}. Name one in ",
+                Parameter("sheet"),
+                ".",
             )
         return first
 
@@ -135,6 +142,10 @@ class Source:
             return _fetch_duckdb(result.to_native())
         collected = result.collect() if isinstance(result, nw.LazyFrame) else result
         return dict(collected.to_arrow().to_pydict())
+
+    def first(self, frame: Frame, cells: nw.Expr, rows: int = 1) -> list[Any]:
+        """Return the values of an expression in a frame's first rows."""
+        return self.fetch(frame.select(cell=cells).head(rows))["cell"]
 
     def place(self, column: Field, matches: Callable[[str], bool]) -> str:
         """Say where the first matching cell is, as " on line 7", if the data have lines."""

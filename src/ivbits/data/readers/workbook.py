@@ -29,9 +29,9 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 def read(file: File, connection: duckdb.DuckDBPyConnection) -> Source:
     """Read the named sheet, or else the first visible one that holds the named columns."""
-    opendocument = file.path.suffix.lower() == ".ods"
+    opendocument = file.suffix == ".ods"
     try:
-        with CalamineWorkbook.from_path(file.path) as book:
+        with file.path.open("rb") as handle, CalamineWorkbook.from_filelike(handle) as book:
             listed = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
             titles = [one.name for one in listed]
             hidden = [one.name for one in listed if one.visible != SheetVisibleEnum.Visible]

@@ -1,85 +1,93 @@
 """Refusing a covariate that would adjust for the wrong thing, or for nothing, without a word."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from ivbits.core.arrays import Floats
-from ivbits.data.labels.levels import found
+from ivbits.core.description import Description
+from ivbits.core.sizes import MAX_LEVELS
+from ivbits.data.labels.levels import FEW_LEVELS, found
 from ivbits.data.readers.source import Source
-from ivbits.data.rows.columns import Decoder, has_listed_levels
+from ivbits.data.rows.columns import FEWEST_MEASUREMENTS, MOST_DISTINCT_CODES, Decoder
 from ivbits.data.rows.store import Rows, Store
 from ivbits.errors import InputError, Parameter
 
-_WITH_A_UNIT = r"[-+(]?[$€£¥₹] ?-?[\d.,' ]+\)?|[-+]?[\d.,' ]*\d( ?[%$€£¥₹]| [a-z]{1,5}\.?)"
-_SHORT_DATE = r"\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d\d( .*)?"
-_MISREAD = {
-    "a number with a unit. Write plain numbers": _WITH_A_UNIT,
-    "a date with no century. Write it as 2021-03-04": _SHORT_DATE,
-}
-_FEW_LEVELS = 12
-# A value is wild if it lies this many times the range of nearly all the others from them.
-_WILD, _NEARLY_ALL = 1e6, (0.02, 0.98)
+_MOST_SUBGROUPS = 50
+_MOST_DISTINCT_ARMS = 0.9  # The share of the rows in which an instrument's levels may differ.
+# A value is wild if it lies this many times further from the middle than nearly all the others.
+_WILD, _NEARLY_ALL = 2e6, 0.96
 
 
-def refuse_misread(source: Source, one: Decoder) -> None:
-    """Refuse many levels of text that stand for numbers or dates. Each would be a fixed effect."""
-    column, texts = one.column, [key for key in one.keys if isinstance(key, str)]
-    if len(one.variable) <= _FEW_LEVELS or one.variable.numbers or has_listed_levels(column) or column.stated:
+def check_use(source: Source, one: Decoder, people: int) -> None:
+    """Refuse a covariate or an instrument that cannot serve as it was named."""
+    column, name, levels = one.column, one.column.name, len(one.variable)
+    if "subgroups" in column.uses and not 0 < levels <= _MOST_SUBGROUPS:
+        cut = Parameter("bins", {name: "q4"})
+        raise InputError(f"{name!r} has too many values to name subgroups. Cut it, as in ", cut, ".")
+    if "fixed_effects" in column.uses and not levels:
+        raise InputError(
+            f"{name!r} is continuous, so it has no fixed effects. Adjust for it as a covariate, or list its ",
+            Parameter("levels"),
+            ".",
+        )
+    if "amounts" in column.uses and not (column.measured or one.variable.numbers):
+        raise InputError(
+            Parameter("amounts"), f" names {name!r}, which holds {one.variable.listing(4)}, and not numbers."
+        )
+    if column.role == "instrument":
+        most, kind = max(_MOST_DISTINCT_ARMS * people, MAX_LEVELS["instrument"]), "amounts"
+    elif one.is_numeric or column.categorical:
         return
-    for what, pattern in _MISREAD.items():
-        matching = sorted(text for text in texts if re.fullmatch(pattern, text.strip().lower()))
-        if len(matching) > len(texts) / 2:
-            raise InputError(
-                f"{found(source, column, matching[0])}, which looks like {what} or, if each value is a level, name the "
-                "column in ",
-                Parameter("categories"),
-                ".",
-            )
+    else:
+        most, kind = max(MOST_DISTINCT_CODES * people, FEWEST_MEASUREMENTS), "categories"
+    if levels > most:
+        raise InputError(
+            f"{found(source, column, one.keys[int(one.positions.argmax())].as_py())}, and {levels:,} different "
+            f"values in {people:,} rows. It looks like an identifier, or like numbers or dates that cannot be read. "
+            "Leave it out, correct it, or name it in ",
+            Parameter(kind),
+            ".",
+        )
 
 
 def refuse_wild(store: Store, names: Sequence[str]) -> None:
     """Refuse a value, such as a raster's mark for no data, beside which all the others are the same."""
+    limits = {}
+    for name in names:
+        values = store.sample.numbers[name]
+        if len(usual := np.unique(values[~np.isnan(values)])) > 2:
+            middle = usual[len(usual) // 2]
+            spread = np.quantile(np.abs(usual - middle), _NEARLY_ALL, method="lower")
+            limits[name] = middle, _WILD * float(spread)
     for rows in store:
-        for name in names:
-            if len(usual := np.unique(_known(store.sample.numbers[name]))) > _FEW_LEVELS:
-                values, (low, high) = (
-                    _known(rows.numbers[name]),
-                    np.quantile(usual, _NEARLY_ALL, method="nearest"),
-                )
-                low, high = max(low, usual[1]), min(high, usual[-2])
-                if len(wild := values[np.abs(values - low) > _WILD * (high - low)]):
-                    raise InputError(
-                        f"{name!r} has the value {wild[0]:g}, so far from the rest that it looks like a code for a "
-                        "missing value. If so, add ",
-                        Parameter("missing", {name: [float(wild[0])]}),
-                        ". If it is real, take the column's logarithm.",
-                    )
-
-
-def refuse_copies(sample: Rows, covariates: Sequence[str], roles: dict[str, str]) -> None:
-    """Refuse a covariate that is the treatment or the outcome, in other units or under other labels."""
-    for role, name in roles.items():
-        for covariate in covariates:
-            if _is_copy(sample, covariate, name):
+        for name, (middle, limit) in limits.items():
+            for wild in rows.numbers[name][np.abs(rows.numbers[name] - middle) > limit]:
                 raise InputError(
-                    f"The covariate {covariate!r} is a copy of the {role}, {name!r}. Adjusting for it would remove the "
-                    "effect: leave it out."
+                    f"{name!r} has the value {wild:g}, so far from the rest that it looks like a code for a "
+                    "missing value. If so, add ",
+                    Parameter("missing", {name: [float(wild)]}),
+                    ". If it is real, take the column's logarithm.",
                 )
 
 
-def _is_copy(sample: Rows, one: str, other: str) -> bool:
-    if one in sample.numbers and other in sample.numbers:
-        pair = np.stack([sample.numbers[one], sample.numbers[other]])
+def refuse_copies(sample: Rows, described: Description) -> None:
+    """Refuse a covariate that is the treatment or the outcome, in other units or under other labels."""
+    for role, variable in (("treatment", described.treatment), ("outcome", described.outcome)):
+        for covariate in described.covariates:
+            if _is_copy(sample, covariate, variable.name):
+                raise InputError(
+                    f"The covariate {covariate!r} is a copy of the {role}, {variable.name!r}. Adjusting for it would "
+                    "remove the effect: leave it out."
+                )
+
+
+def _is_copy(sample: Rows, *names: str) -> bool:
+    if sample.numbers.keys() >= {*names}:
+        pair = np.array([sample.numbers[name] for name in names])
         pair = pair[:, ~np.isnan(pair).any(axis=0)]
-        varies = pair.shape[1] > _FEW_LEVELS and np.ptp(pair, axis=1).all()
+        varies = pair.shape[1] > FEW_LEVELS and np.ptp(pair, axis=1).all()
         return bool(varies and abs(np.corrcoef(pair / np.ptp(pair, axis=1)[:, None])[0, 1]) > 1 - 1e-6)
-    if one not in sample.levels or other not in sample.levels:
+    if not sample.levels.keys() >= {*names}:
         return False
-    first, second = sample.levels[one] + 1, sample.levels[other]
+    first, second = (sample.levels[name] + 1 for name in names)
     return len(np.unique(first << 32 | second)) == len(np.unique(first)) == len(np.unique(second)) > 1
-
-
-def _known(values: Floats) -> Floats:
-    return values[~np.isnan(values)]

@@ -1,6 +1,6 @@
 """A formula's terms, made from a source's columns and added to it as further ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -10,9 +10,11 @@ import pyarrow as pa
 from formulaic import Formula
 from formulaic.errors import FormulaicError
 
+from ivbits.core.sizes import FEWEST_SHOWN
+from ivbits.core.variable import as_list
 from ivbits.data.labels.column import Column, with_keys
 from ivbits.data.readers.source import Field, Source
-from ivbits.data.rows.columns import Decoder, optional_decoder
+from ivbits.data.rows.columns import Decoder, read_alone
 from ivbits.data.rows.stream import arrow_batches
 from ivbits.errors import InputError, Parameter
 
@@ -24,26 +26,22 @@ def add_terms(
     source: Source, inputs: Mapping[str, Column], terms: Mapping[str, tuple[Any, list[str]]]
 ) -> dict[str, list[str]]:
     """Add each term's columns to the source, which is then in memory, and return their names. Levels are text."""
-    decoders = {name: optional_decoder(source, column, [], levels=False) for name, column in inputs.items()}
-    wanted: list[str | nw.Expr] = [
-        *source.frame.columns,
-        *(expression for one in decoders.values() for expression in one.expressions),
-    ]
-    batches = arrow_batches(with_keys(source.frame, list(inputs.values())).select(wanted), _BATCH_ROWS)
-    table = pa.concat_tables(map(pa.table, batches))
+    decoders = {}
+    for name, column in inputs.items():
+        column.uses = frozenset({"term"})
+        decoders[name] = read_alone(source, column)
+    table = pa.concat_tables(
+        map(pa.table, arrow_batches(with_keys(source.frame, [*inputs.values()]), _BATCH_ROWS))
+    )
     values = pd.DataFrame({name: _values(one, table, source.name is None) for name, one in decoders.items()})
     table, names = table.select(source.frame.columns), {}
     for name, (term, used) in terms.items():
         columns = _columns(name, term, values[used].dropna()).reindex(values.index)
         names[name] = list(columns)
-        for label, column in columns.items():
-            field = Field(
-                f"t{table.num_columns}", "double" if column.dtype == float else "text", derived=True
-            )
-            source.fields[label], table = (
-                field,
-                table.append_column(field.key, pa.array(column, from_pandas=True)),
-            )
+        for label, made in columns.items():
+            key = f"t{table.num_columns}"
+            source.fields[label] = Field(key, "double" if made.dtype == float else "text", derived=True)
+            table = table.append_column(key, pa.array(made, from_pandas=True))
     source.frame = nw.from_native(table)
     return names
 
@@ -55,7 +53,9 @@ def _values(decoder: Decoder, table: Any, typed: bool) -> Any:
     words = sum(isinstance(level, str) for level in variable.levels)
     if typed and decoder.column.field.words:
         return pd.Categorical(table[decoder.column.field.key].to_pandas().where(levels >= 0))
-    if numbers is not None and (words <= len(variable) / 2 or decoder.dated or variable.codes == (0, 1)):
+    if numbers is not None and (
+        words <= len(variable) / 2 or decoder.column.dates or variable.codes == (0, 1)
+    ):
         return numbers
     return pd.Categorical.from_codes(levels, list(map(str, variable.levels)))
 
@@ -91,6 +91,9 @@ def _columns(name: str, term: Any, values: Any) -> Any:
             Parameter("formula"),
             f" makes {len(labels):,} columns of {name!r}. The limit is {_MOST_COLUMNS:,}.",
         )
+    # A label names a level, which results must not do if few people share it.
+    common = np.bincount(matrix.indices, minlength=len(labels)) >= FEWEST_SHOWN
+    labels = [label if common[at] else f"{name} (rare {at + 1})" for at, label in enumerate(labels)]
     columns = pd.DataFrame(matrix.toarray(), values.index, labels if len(labels) > 1 else [name], float)
     columns = columns.where(np.isfinite(columns))
     if columns.nunique().max() < 2:
@@ -106,7 +109,7 @@ def _interaction(group: Any, by: Any = None, ref: Any = (), ref2: Any = ()) -> A
     if by is not None and not hasattr(by, "dtype"):
         raise ValueError(f"name a reference level as in ref={by!r}.")
     group = _without(group, ref)
-    if by is None or isinstance(by.dtype, pd.CategoricalDtype):
+    if by is None or by.dtype == "category":
         pairs = group.astype("string") + (
             "" if by is None else ", " + _without(by, ref2).astype("string").array
         )
@@ -115,17 +118,9 @@ def _interaction(group: Any, by: Any = None, ref: Any = (), ref2: Any = ()) -> A
 
 
 def _without(group: Any, reference: Any) -> Any:
-    group, levels = (
-        pd.Series(group),
-        pd.Series(
-            reference if isinstance(reference, Sequence) and not isinstance(reference, str) else [reference]
-        ),
-    )
-    levels = (
-        levels.astype(str)
-        if isinstance(group.dtype, pd.CategoricalDtype) and group.cat.categories.dtype.kind != "f"
-        else levels
-    )
+    group, levels = pd.Series(group), pd.Series(as_list(reference))
+    if group.dtype == "category" and group.cat.categories.dtype.kind != "f":
+        levels = levels.astype(str)
     if not levels.isin(group).all():
         raise ValueError(f"it has no level {reference!r}.")
     return group.where(~group.isin(levels))
