@@ -145,7 +145,9 @@ def regression_f(rows, weights, clusters=None):
         groups = clusters.max() + 1
         scores = np.eye(groups)[clusters].T @ (design * (weights * residuals)[:, None])
         variance = bread @ scores.T @ scores @ bread * groups / (groups - 1) * (n - 1) / (n - k)
-    return slopes[:2] @ np.linalg.solve(variance[:2, :2], slopes[:2]) / 2
+    # Montiel Olea and Pflueger's effective F, which with equal variances is the classical one.
+    gram = np.linalg.inv(bread[:2, :2])
+    return slopes[:2] @ gram @ slopes[:2] / np.trace(variance[:2, :2] @ gram)
 
 
 @pytest.mark.parametrize("design", [{}, {"weight": "w"}, {"cluster": "g"}, {"weight": "w", "cluster": "g"}])

@@ -122,6 +122,15 @@ def test_two_samples_give_the_ratio_with_both_errors():
     assert found.interval == pytest.approx((0.4 - 1.96 * error, 0.4 + 1.96 * error), abs=1e-3)
 
 
+def test_two_samples_of_very_unequal_sizes_give_fiellers_set():
+    found = complier_effect(Table.from_two_samples([[32, 8], [8, 32]], [[2400, 600], [1500, 1500]]))
+    # Each arm of the first has one more person at each extreme.
+    reduced, first = (0.16 + 0.25) / 3000, 2 * (9 * 33 / 42) / 41 / 40
+    ends = np.roots([0.6**2 - 1.96**2 * first, -2 * 0.6 * 0.3, 0.3**2 - 1.96**2 * reduced])
+    assert found.interval == pytest.approx(sorted(ends), abs=2e-3)
+    assert found.ols is found.breakdown is None and not found.weighted
+
+
 def test_the_effect_follows_the_units_and_not_the_arms_names(rows):
     plain = complier_effect(ivbits.tabulate(rows, **ROLES, covariates="v"), share=0.02)
     changed = rows.assign(z=rows.z.map(dict(enumerate("cadb"))), x=rows.x * 1000 + 7, y=-rows.y / 8)

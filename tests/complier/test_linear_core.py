@@ -122,9 +122,10 @@ def test_a_sketch_of_many_levels_agrees_with_their_columns(rows, cluster, monkey
     )
 
 
-@pytest.mark.parametrize("clustered", [False, True])
-def test_the_variance_takes_hc2s_and_cr2s_residuals(rows, clustered):
-    some = rows[:200]
+@pytest.mark.parametrize("clustered, outlier", [(False, 0), (True, 0), (True, 3000)])
+def test_the_variance_takes_hc2s_and_cr2s_residuals(rows, clustered, outlier):
+    """An outlier gives its cluster a leverage within 0.0001 of 1."""
+    some = rows[:200].assign(v=rows.v + outlier * (rows.index == 7))
     weight, factors = some.w.to_numpy(), (some.state.to_numpy(), some.b.to_numpy())
     columns, clusters = Columns(factors, some[["v"]].to_numpy()), (factors[0] // 2,) * clustered
     projection = Projection(Sample(weight, np.ones(200), clusters), columns)
@@ -134,7 +135,19 @@ def test_the_variance_takes_hc2s_and_cr2s_residuals(rows, clustered):
     root = fractional_matrix_power(np.linalg.pinv(blocks, 1e-9, hermitian=True), 0.5).real
     expected = root @ left @ (some.y * weight**0.5) / weight**0.5
     found = projection.restored(projection.residuals(some[["y"]].to_numpy()))
-    assert found[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert found[:, 0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("limit", ["projection._MOST_STEPS", "late._MOST_STEPS"])
+def test_what_does_not_converge_is_refused(rows, limit, monkeypatch):
+    arms = rows.assign(z=rows.z + rows.other > 0, other=1 * (rows.other > 0))
+    study = ivbits.adjust(
+        arms, instrument="z", treatment="x", outcome="y", covariates="other", cluster="state"
+    )
+    assert np.isfinite(complier_effect(study).interval).all()
+    monkeypatch.setattr(f"ivbits.complier.{limit}", 1)
+    with pytest.raises(InputError, match=r"cannot be computed|does not converge"):
+        complier_effect(study)
 
 
 def test_effects_too_many_to_factorise_are_absorbed_too(rows, monkeypatch):

@@ -65,6 +65,17 @@ def test_few_unequal_clusters_keep_the_level(sizes):
     assert 0 < missed <= stats.binom.ppf(0.95, 600, 0.05)
 
 
+@pytest.mark.parametrize("ways", [0, 1, 2])
+def test_a_count_is_that_many_rows(ways):
+    rng = np.random.default_rng(0)
+    scores, weight, count = rng.normal(size=(60, 2)), rng.lognormal(size=60), rng.integers(1, 30, size=60)
+    clusters, mean = rng.integers(6, size=(ways, 60)), Mean()
+    mean.add(Rows({}, {}, {}, weight * count, clusters.T, np.cumsum(count) - count, count), scores)
+    whole = estimate(scores.repeat(count, 0), *clusters.repeat(count, 1), weight=weight.repeat(count))
+    for name, value in vars(mean.estimate()).items():
+        np.testing.assert_allclose(value, getattr(whole, name))
+
+
 def test_clusters_never_shrink_the_error():
     scores = np.tile([1.0, -1.0], 50)
     assert estimate(scores, np.arange(100) // 10).error == pytest.approx(estimate(scores).error)

@@ -1,22 +1,18 @@
-"""What the tests of an instrument ask of their data."""
+"""Where the complier effect and the checks on an instrument tell a table from a study."""
 
-from typing import Any
-
-from ivbits.core.description import Description
+from ivbits.complier.model import Model
 from ivbits.core.table import Table
-from ivbits.errors import InputError, Parameter
+from ivbits.errors import InputError
+from ivbits.tables.design import TableModel
 
 
-def check_instrument(data: object) -> Any:
-    """Return a table, or a study's description. Refuse anything else, and either of them with no instrument."""
-    described = getattr(data, "description", data)
-    if not (isinstance(data, Table) or (described is not data and isinstance(described, Description))):
+def model_of(data: object) -> Model:
+    """Return a table or a study as a linear model, and refuse anything else."""
+    if isinstance(data, Table):
+        return TableModel(data)
+    from ivbits.studies.linear.moment import StudyModel
+    from ivbits.studies.study import Study
+
+    if not isinstance(data, Study):
         raise InputError(f"table must be what tabulate or adjust returns, not a {type(data).__name__}.")
-    if len(described.instrument) == 1:  # type: ignore[attr-defined]
-        raise InputError("This needs an ", Parameter("instrument"), " with at least two values.")
-    return described
-
-
-def no_variation(described: Table | Description) -> InputError:
-    within = "" if described.strata is None else f" within any stratum of {described.strata.name}"
-    return InputError(f"This needs an instrument, but {described.instrument.name!r} does not vary{within}.")
+    return StudyModel(data)

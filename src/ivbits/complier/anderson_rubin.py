@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ivbits.complier.moments import Moments
-from ivbits.core.arrays import Floats, Pair
+from ivbits.core.arrays import Floats, Mask, Pair
 
 Pieces = tuple[Pair, ...]
 WHOLE_LINE: Pieces = ((-math.inf, math.inf),)
 
-_ANGLES = np.linspace(-math.pi / 2, math.pi / 2, 721)
+_ANGLES = np.linspace(0, math.pi, 721)
 _REFINEMENTS, _POINTS = 9, 33  # Each round narrows an end 32 times.
 
 
@@ -52,16 +52,16 @@ class Score:
         return float(self.totals[0] / self.totals[1]) if linked else math.nan
 
     def variance(self, directions: Floats) -> Floats:
-        """Axes (direction, r) to (direction,)."""
-        forms: Floats = np.einsum("da,fab,db->df", directions, self.variances, directions)
-        variance, added = forms.max(axis=1, initial=0), np.zeros(len(directions))
+        """Axes (..., r) to (...)."""
+        forms = np.einsum("...a,fab,...b->f...", directions, self.variances, directions)
+        variance, added = forms.max(axis=0, initial=0), 0
         for bias, square, most in self.biases:
             could_explain = (directions @ bias) * (directions @ self.totals) > 0
-            size = np.minimum(((directions @ square) * directions).sum(axis=1), most * variance)
+            size = np.minimum(((directions @ square) * directions).sum(axis=-1), most * variance)
             added = np.maximum(added, could_explain * size)
         return np.asarray(variance + added)
 
-    def directions(self, angles: Floats = _ANGLES) -> Floats:
+    def directions(self, angles: Floats) -> Floats:
         return np.column_stack([np.cos(angles), -self.scale * np.sin(angles)])
 
     def excess(self, directions: Floats, critical: float) -> Floats:
@@ -69,7 +69,7 @@ class Score:
         return np.abs(directions @ self.totals) - critical * np.sqrt(self.variance(directions))
 
     def p_value(self, direction: Floats) -> float:
-        total, variance = abs(direction @ self.totals), self.variance(direction[None])[0]
+        total, variance = abs(direction @ self.totals), self.variance(direction)
         return math.erfc(total / math.sqrt(2 * variance)) if variance > 0 else float(total == 0)
 
 
@@ -92,34 +92,31 @@ def each_instrument(moments: Moments, people: float) -> list[Score]:
     ]
 
 
-def invert(score: Score, excess: Callable[[Floats], Floats]) -> Pieces:
+def invert(score: Score, size: float, excess: Callable[[Floats, float], Floats] | None = None) -> Pieces:
     """Return the effects whose directions have no positive `excess`. The estimate is always among them.
 
-    A rejected gap too narrow for the grid to find is left in the set, and each end is taken on its outer side.
+    By default that is the score's own, and `size` is its critical value. A rejected gap too narrow for the grid to
+    find is left in the set, and each end is taken on its outer side.
     """
-    centre = math.pi / 2 if math.isnan(score.estimate) else math.atan(score.estimate / score.scale)
+
+    def rejects(angles: Floats) -> Mask:
+        return (excess or score.excess)(score.directions(angles), size) > 0
+
+    def boundary(outside: float, inside: float) -> float:
+        for _ in range(_REFINEMENTS):
+            angles = np.linspace(outside, inside, _POINTS)
+            outside, inside = angles[np.argmin([*rejects(angles[1:-1]), False]) :][:2]
+        return outside
+
     # Go once round the circle, from the estimate back to it.
-    angles = centre + np.pi / 2 + _ANGLES
-    rejected = np.flatnonzero(excess(score.directions(angles[1:-1])) > 0) + 1
+    angles = _ANGLES + (
+        math.pi / 2 if math.isnan(score.estimate) else math.atan(score.estimate / score.scale)
+    )
+    rejected = np.flatnonzero(rejects(angles[1:-1])) + 1
     if not rejected.size:
         return WHOLE_LINE
     # The set is the rest of the circle after the longest run of rejections.
     run = max(np.split(rejected, np.flatnonzero(np.diff(rejected) > 1) + 1), key=len)
-    ends = [(angles[run[-1] + 1], angles[run[-1]]), (angles[run[0] - 1], angles[run[0]])]
-    start, stop = (_boundary(lambda at: excess(score.directions(at)), *end) for end in ends)
-    lower, upper = (score.scale * math.tan(angle) for angle in (start, stop))
-    if stop < math.pi / 2 < start:
-        return ((lower, upper),)
-    return ((-math.inf, upper), (lower, math.inf))
-
-
-def confidence_set(score: Score, critical: float) -> Pieces:
-    return invert(score, lambda directions: score.excess(directions, critical))
-
-
-def _boundary(excess: Callable[[Floats], Floats], inside: float, outside: float) -> float:
-    for _ in range(_REFINEMENTS):
-        angles = np.linspace(outside, inside, _POINTS)
-        last = int(np.argmax([*(excess(angles[1:-1]) <= 0), True]))
-        outside, inside = angles[last], angles[last + 1]
-    return outside
+    start, stop = boundary(*angles[run[-1] :][:2]), boundary(*angles[run[0] :: -1][:2])
+    lower, upper = score.scale * math.tan(start), score.scale * math.tan(stop)
+    return ((lower, upper),) if stop < math.pi / 2 < start else ((-math.inf, upper), (lower, math.inf))

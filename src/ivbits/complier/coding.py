@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ivbits.core import defaults
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats
 from ivbits.core.variable import Level, Variable
 from ivbits.errors import InputError, Parameter
 from ivbits.results.complier import Units
-
-MOST_LEVELS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,22 +83,6 @@ def _is_measured(variable: Variable) -> bool:
     if variable.codes is not None or variable.merged or variable.numbers is None:
         return False
     return len(variable) > 2 or not (variable.ordered or np.ptp(variable.numbers) == 1)
-
-
-@dataclass(frozen=True, eq=False)
-class Trait:
-    """A covariate's values, or an indicator for each of its levels. Axes (row, name)."""
-
-    names: tuple[str, ...]
-    values: csr_array
-    known: Mask
-
-
-def level_trait(variable: Variable, level: Indices) -> Trait:
-    """Return an indicator for each level, or for the second of two. A missing level is -1."""
-    rows, first = np.flatnonzero(level >= 0), int(len(variable) == 2)
-    values = csr_array((np.ones(len(rows)), (rows, level[rows])), (len(level), len(variable)))
-    return Trait(phrases(variable)[first:], values[:, first:], level >= 0)
 
 
 def phrases(variable: Variable) -> tuple[str, ...]:

@@ -1,11 +1,12 @@
 """Who the compliers are: their share, and their covariates' means (Abadie, 2003)."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from ivbits.complier.estimator import Design, Moment
-from ivbits.core.arrays import Floats, Mask
-from ivbits.inference.variance import indicators
+from ivbits.complier.model import Column
+from ivbits.results.complier import ComplierMean
 
 # The largest gap between several arms is overstated by noise, so it is given only if it is this many standard errors.
 _CLEAR_GAP = 5
@@ -29,33 +30,18 @@ def share(design: Design, moment: Moment) -> float | None:
     return min(gap, 1.0) if gap**2 > _CLEAR_GAP**2 * variance else None
 
 
-def means(
-    moment: Moment, covariates: csr_array, known: Mask, weighted: bool
-) -> tuple[Floats, Floats, Floats]:
-    """Return covariates' means among compliers, their standard errors, and their means among everyone.
+def means(design: Design, moment: Moment, covariates: Iterable[Column]) -> Iterator[ComplierMean]:
+    """Yield each covariate's mean among compliers, with its standard error, and its mean among everyone.
 
     A complier counts as the estimate counts them, by index·X̃. Everyone counts as they would if all complied.
     """
-    sample, stage, treatment = moment.sample, moment.design.stage, moment.design.residuals[:, 1:]
-    scale = abs(covariates).max() or 1.0
-    covariates = csr_array(covariates / scale)
-    moved = moment.index * treatment[:, 0] * known
-    reach = (
-        moment.index * (moment.index if stage.rank == 1 else stage.fitted(treatment)[:, 0])
-        if weighted
-        else 1.0
-    )
-    counted, total = sample.mass * reach * known, sample.mass @ moved or np.nan
-    found, variances = (sample.mass * moved) @ covariates / total, np.zeros(covariates.shape[1])
-    for way in sample.ways:
-        unit = np.arange(len(moved)) if way.unit is None else way.unit
-        totals = indicators(unit, np.sqrt(way.mass * way.inside) * moved).T
-        each, plain = totals @ covariates, totals.sum(axis=1)
-        variances += way.sign * (
-            (each**2).sum(axis=0) - 2 * found * (plain @ each) + found**2 * (plain @ plain)
-        )
-    errors, everyone = (
-        np.sqrt(np.maximum(variances, 0)) / abs(total),
-        counted @ covariates / (counted.sum() or np.nan),
-    )
-    return scale * found, scale * errors, scale * everyone
+    sample, responses = moment.sample, moment.design.residuals
+    reach = moment.index * moment.design.stage.unit_instrument(responses) if design.chance is None else 1.0
+    for name, given in covariates:
+        known, values = ~np.isnan(given[moment.rows]), np.nan_to_num(given[moment.rows])
+        moved, counted = moment.index * responses[:, 1] * known, sample.mass * reach * known
+        moved /= sample.mass @ moved or np.nan
+        # Scaled, so that no square overflows.
+        found, scale = sample.mass * moved @ values, np.abs(values).max() or 1.0
+        error = scale * np.sqrt(sample.variances(moved * (values - found) / scale).clip(0))
+        yield ComplierMean(name, *map(float, (found, error, counted @ values / (counted.sum() or np.nan))))

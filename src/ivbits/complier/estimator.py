@@ -8,7 +8,6 @@ import numpy as np
 from ivbits.complier import jackknife, late
 from ivbits.complier.anderson_rubin import Bias, Score, single
 from ivbits.complier.first_stage import FirstStage, stranded
-from ivbits.complier.least_squares import unit_instrument
 from ivbits.complier.moments import Moments, moments_of
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
@@ -41,7 +40,10 @@ class Design:
     assignment: Columns | None = None
     leak: Floats | None = None
 
-    def part(self, rows: Indices) -> "Design":
+    def part(self, rows: Indices | None) -> "Design":
+        """Return some of the rows, which are given in order, or all."""
+        if rows is None or len(rows) == len(self.responses):
+            return self
         columns = self.controls.part(rows), self.instruments.part(rows)
         assignment, leak = (
             self.assignment and self.assignment.part(rows),
@@ -128,7 +130,7 @@ def moment_of(design: Design) -> Moment:
         return _late(design, design.chance)
     stage, responses, rows = design.stage, design.residuals, np.arange(len(design.responses))
     sample, noise = stage.sample, stage.controls.restored(responses)
-    unit = unit_instrument(stage, stage.fitted(responses)[:, 1])
+    unit = stage.unit_instrument(responses)
     if stage.rank == 1:
         # The first stage is a common factor, which may be zero.
         score = _score(sample, unit, responses, noise)
@@ -149,7 +151,7 @@ def moment_of(design: Design) -> Moment:
 
 def _late(design: Design, chance: Floats) -> Moment:
     assert design.arm is not None
-    rows, given = np.flatnonzero(late.overlapping(chance)), design.stage
+    rows, given = np.flatnonzero((chance > 0) & (chance < 1)), design.stage
     arm, chance, count = design.arm[rows], chance[rows], design.sample.count[rows]
     in_strata = given.controls.rank == len(given.controls.effects.sizes)
     smaller = min(design.sample.count @ design.arm, design.sample.count @ (1 - design.arm))
@@ -157,8 +159,8 @@ def _late(design: Design, chance: Floats) -> Moment:
         raise NoVariation
     weighted = Columns((), ((arm - chance) / (chance * (1 - chance)))[:, None])
     kept = replace(design.part(rows), instruments=weighted, late=False)
-    stage, unit = kept.stage, unit_instrument(given, arm)[rows]
-    index, sample = unit_instrument(stage, arm), stage.sample
+    stage, unit = kept.stage, given.unit_instrument(design.residuals)[rows]
+    index, sample = stage.unit_instrument(kept.residuals), stage.sample
     responses, noise = late.augmented(
         stage.controls, index, chance, kept.residuals, stage.controls.restored(kept.residuals)
     )
@@ -168,11 +170,10 @@ def _late(design: Design, chance: Floats) -> Moment:
 
 
 def _score(sample: Sample, index: Floats, responses: Floats, noise: Floats) -> Score:
-    spread = (noise.T * sample.mass) @ noise / sample.mass.sum()
     return single(
         sample.mass * index @ responses,
         sample.covariance(index[:, None] * noise),
-        sample.count @ (sample.weight * index) ** 2 * spread,
+        sample.count @ (sample.weight * index) ** 2 * sample.spread(noise),
         sample.doubt(index[:, None], responses).item(),
         sample.count.sum(),
     )

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices, Mask, Pair
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import Way, indicators, spread_over, summed
+from ivbits.inference.variance import Sample, Way, indicators, spread_over, summed
 
 # Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.
 _FEW_LEVELS, _MOST_WORK = 64, 5e9
@@ -59,6 +59,13 @@ class FirstStage:
         sizes = np.abs(self.loadings[0])
         return int(np.flatnonzero(sizes > 1e-9 * sizes.max())[-1])
 
+    def unit_instrument(self, responses: Floats) -> Floats:
+        """Return the one instrument net of the controls, or else the treatment's fit with variance 1."""
+        if self.rank == 1 and self.net is not None:
+            return self.net[:, self.lone]
+        fitted = self.fitted(responses)[:, 1]
+        return ratio(fitted, np.sqrt(self.sample.mean(fitted**2)))
+
     def fitted(self, residuals: Floats) -> Floats:
         """Return H times columns that are net of the controls."""
         if self.net is None:
@@ -78,9 +85,9 @@ class FirstStage:
         that comes from unit g, or from the controls' effect on x.
         """
         fitted = self.fitted(residuals)
-        errors = residuals - fitted
-        for way in self.units.ways:
-            fitted -= way.sign * self.own(way, self.full.restored(errors, way, 1.0))
+        fitted -= self.units.across(
+            lambda way, errors: self.own(way, self.full.restored(errors, way, 1.0)), residuals - fitted
+        )
         alone = self.stranded.copy()
         for level in self.instruments.factors:
             alone |= np.bincount(level, self.sample.count)[level] == 1
@@ -95,6 +102,22 @@ class FirstStage:
             summed(unit, weights * fit.restored(errors, way, 1.0)[:, 0]) for fit in (self.full, self.controls)
         )
         return np.asarray(ratio(full, short).clip(1, _MOST_RAISED)[unit, None] * ~self.stranded[:, None])
+
+    def spectrum(self, sample: Sample, errors: Floats) -> Pair:
+        """Return the sum of the squared eigenvalues of the covariance of the instruments' moments, and the largest."""
+        covariance, root = sample.covariance(self.basis * errors), np.sqrt(sample.mass)[:, None]
+        if self.net is not None:
+            return (covariance**2).sum(), np.linalg.eigvalsh(covariance)[-1]
+
+        def product(vector: Floats) -> Floats:
+            fitted = self.fitted(self.controls.residuals(vector[:, None] / root))
+            shared = sample.across(lambda way, values: way.own(errors, values), fitted)
+            return root * self.fitted(self.controls.residuals(shared))
+
+        operator = LinearOperator((len(root),) * 2, product, dtype=float)
+        largest = eigsh(operator, 1, which="LA", v0=root[:, 0] * self.basis[:, 0], tol=1e-3)[0][0]
+        # Two different probes give a trace with no bias.
+        return 2 * (np.triu(covariance, 1) ** 2).sum() * _PROBES / (_PROBES - 1), largest
 
     def mixture(self, fitted: Floats) -> Floats:
         """Return a weighted sum of the instruments as given, of which the controls leave `fitted`."""

@@ -11,7 +11,8 @@ A pair of arms in no declared order is rejected only if both of its orders are, 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,7 +22,7 @@ from scipy.special import ndtr, owens_t
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import Sample, summed
+from ivbits.inference.variance import Sample, crossed, indicators, renumbered, summed
 
 MOST_STEPS = 20  # The outcome, and the treatment, are cut into at most this many groups of equal size.
 _PAIRS_TESTED = 28
@@ -38,6 +39,11 @@ class Event:
     treatments: tuple[int, int]
     outcomes: tuple[int, int]
     sign: int
+
+    def signs(self, treatment: Indices, outcome: Indices) -> Floats:
+        """Return the sign where these steps are in the event, and 0 elsewhere."""
+        inside = (treatment.clip(*self.treatments) == treatment) & (outcome.clip(*self.outcomes) == outcome)
+        return np.asarray(self.sign * inside, float)
 
 
 @dataclass(frozen=True)
@@ -70,92 +76,63 @@ def steps(values: Floats, mass: Floats, *, ends_apart: bool = False) -> Indices:
 def test(
     sample: Sample, axes: Sequence[Indices], matching: Matching, *, ordered: bool, allowance: float = 0.0
 ) -> Violation | None:
-    """Return the worst violation, with a p-value for the whole search, or None if no arms can be compared.
+    """Return the worst violation, with a bound on the whole search's p-value, or None if no arms can be compared.
 
     `axes` has each row's (stratum, z, x, y). The `allowance` for bias is a multiple of the pooled variance.
     """
     stratum, arm, treatment, outcome = axes
-    events, indicators = _events(int(treatment.max()) + 1, int(outcome.max()) + 1)
+    top = int(treatment.max())
+    events = _events(top, int(outcome.max()))
     # No event asks about the outcome under a middle treatment.
-    cell = treatment * (outcome.max() + 1) + outcome * np.isin(treatment, [0, treatment.max()])
-    cells = csr_array((np.ones(len(cell)), (np.arange(len(cell)), cell)), (len(cell), len(indicators)))
-    pairs = list(combinations(np.unique(arm).tolist(), 2))
-    promising = pairs
+    cell = crossed(treatment, outcome * np.isin(treatment, [0, top]))
+    examples = np.unique(cell, return_index=True)[1]
+    signs = np.column_stack(
+        [event.signs(treatment[examples], outcome[examples]) for event in events]
+    )  # (cell, event)
+    pairs, found = list(combinations(np.unique(arm).tolist(), 2)), []
+    promising = range(len(pairs))
     if len(pairs) > _PAIRS_TESTED:
-        promising = _promising(sample, stratum, arm, cells, indicators, ordered)
-    found = []
-    for pair in promising:
+        promising = _promising(sample, stratum, renumbered(arm), indicators(cell), signs, ordered)
+    for pair in (pairs[at] for at in promising):
         rows = np.flatnonzero(np.isin(arm, pair))
         group, chance = matching(rows, *pair)
-        groups = Projection(sample.part(rows), Columns((group,), np.zeros((len(rows), 0))))
-        second = arm[rows] == pair[1]
-        plain, instrument = groups.residuals(np.column_stack([second, second - chance])).T
+        groups, second = Projection(sample.part(rows), Columns.of(chance, group)), arm[rows] == pair[1]
+        plain, instrument = groups.residuals(np.c_[second, second - chance]).T
         # A group with only one of the arms holds no comparison, and nothing but the error of the fitted chance.
         instrument *= np.abs(plain) > 1e-9
         if np.abs(instrument).max() > 1e-9:
-            found.append(_pair(groups, instrument, cells[rows], indicators, events, pair, ordered, allowance))
-    if not found:
-        return None
-    worst = min(found, key=lambda violation: violation.p_value)
-    return Violation(min(worst.p_value * len(pairs), 1.0), worst.lower, worst.higher, worst.event, worst.gap)
+            p_value, sign, worst, gap = _pair(groups, instrument, cell[rows], signs, ordered, allowance)
+            lower, higher = pair[::sign]
+            found.append(Violation(p_value * len(pairs), lower, higher, events[worst], gap))
+    return min(found, key=lambda violation: violation.p_value, default=None)
 
 
-def _events(treatments: int, outcomes: int) -> tuple[list[Event], Floats]:
-    """List the events, with their signed indicators. Axes (cell, event)."""
-    ranges = [(low, high) for low in range(outcomes) for high in range(low, outcomes)]
-    top = treatments - 1
+def _events(top: int, last: int) -> list[Event]:
+    """List the events, given the highest step of the treatment and that of the outcome."""
+    ranges = list(combinations_with_replacement(range(last + 1), 2))
     events = [Event((end, end), one, sign) for end, sign in ((top, 1), (0, -1)) for one in ranges]
-    events += [Event((least, top), (0, outcomes - 1), 1) for least in range(2, top)]
-    indicators = np.zeros((treatments, outcomes, len(events)))
-    for at, event in enumerate(events):
-        (first, last), (low, high) = event.treatments, event.outcomes
-        indicators[first : last + 1, low : high + 1, at] = event.sign
-    return events, indicators.reshape(-1, len(events))
+    return events + [Event((least, top), (0, last), 1) for least in range(2, top)]
 
 
 def _pair(
-    groups: Projection,
-    instrument: Floats,
-    cells: csr_array,
-    indicators: Floats,
-    events: list[Event],
-    pair: tuple[int, int],
-    ordered: bool,
-    allowance: float,
-) -> Violation:
-    """Test two arms, given the second one's residual indicator."""
-    totals, robust, pooled = (_on_events(one, indicators) for one in _cell_moments(groups, instrument, cells))
+    groups: Projection, instrument: Floats, cell: Indices, signs: Floats, ordered: bool, allowance: float
+) -> tuple[float, int, int, float]:
+    """Test two arms, given the second one's residual indicator. Return a p-value, their order, an event and its gap."""
+    sample, group, signs = groups.sample, groups.effects.first, signs[np.unique(cell)]
+    residuals = groups.residuals(indicators(renumbered(cell)).toarray())
+    noise, totals = groups.restored(residuals), sample.mass * instrument @ residuals @ signs
+    typical = (summed(group, sample.mass * sample.weight * instrument**2) / groups.effects.sizes)[group]
+    robust = signs.T @ sample.covariance(instrument[:, None] * noise) @ signs
+    pooled = np.diag(signs.T @ ((noise.T * (sample.mass * typical)) @ noise) @ signs)
     # Each variance alone fails in one tail when an arm is small and an event is rare.
-    errors = np.sqrt(np.maximum(np.diag(robust), np.diag(pooled)) + allowance * np.diag(pooled))
+    errors = np.sqrt(np.maximum(np.diag(robust), pooled) + allowance * pooled)
     live = errors > 1e-6 * errors.max()
     sizes = ratio(totals, errors * live)
     # The order that the data contradict less is the one that has to be rejected.
     sign = 1 if ordered or -sizes.min() <= sizes.max() else -1
     worst = int((sign * sizes).argmin())
-    gap = -sign * totals[worst] / (groups.sample.mass @ instrument**2)
-    p_value = _tail(-sign * sizes[worst], robust[np.ix_(live, live)])
-    lower, higher = pair[::sign]
-    return Violation(p_value, lower, higher, events[worst], float(gap))
-
-
-def _on_events(moments: Floats, indicators: Floats) -> Floats:
-    return moments @ indicators if moments.ndim == 1 else indicators.T @ moments @ indicators
-
-
-def _cell_moments(groups: Projection, instrument: Floats, cells: csr_array) -> tuple[Floats, Floats, Floats]:
-    """Return each cell's covariance with the instrument, and their robust and pooled covariances."""
-    sample, group = groups.sample, groups.effects.first
-    seen = np.flatnonzero(cells.sum(axis=0))
-    residuals = groups.residuals(cells[:, seen].toarray())
-    noise = groups.restored(residuals)
-    squares = summed(group, sample.mass * sample.weight * instrument**2)
-    typical = ratio(squares, summed(group, sample.mass))[group]
-    back = np.eye(cells.shape[1])[seen]
-    return (
-        sample.mass * instrument @ residuals @ back,
-        back.T @ sample.covariance(instrument[:, None] * noise) @ back,
-        back.T @ ((noise.T * (sample.mass * typical)) @ noise) @ back,
-    )
+    gap = -sign * totals[worst] / (sample.mass @ instrument**2)
+    return _tail(-sign * sizes[worst], robust[np.ix_(live, live)]), sign, worst, float(gap)
 
 
 def _tail(size: float, covariance: Floats) -> float:
@@ -173,24 +150,14 @@ def _tail(size: float, covariance: Floats) -> float:
 
 
 def _promising(
-    sample: Sample, stratum: Indices, arm: Indices, cells: csr_array, indicators: Floats, ordered: bool
-) -> list[tuple[int, int]]:
-    """Rank the pairs of arms by a rough version of the test, and return the first few."""
-    arms, arm = np.unique(arm, return_inverse=True)
-    rows = np.arange(len(arm))
-    by_arm, by_stratum = (csr_array((sample.mass, (group, rows))) for group in (arm, stratum))
-    sizes = summed(arm, sample.mass)
+    sample: Sample, stratum: Indices, arm: Indices, cells: csr_array, signs: Floats, ordered: bool
+) -> Any:
+    """Rank the pairs of arms by a rough version of the test, and return the positions of the first few."""
+    by_arm, by_stratum = indicators(arm, sample.mass).T, indicators(stratum, sample.mass).T
     usual = ratio((by_stratum @ cells).toarray(), by_stratum.sum(axis=1)[:, None])
-    expected = csr_array((sample.mass, (arm, stratum))) @ usual
-    shares = np.abs(sample.mass @ cells @ indicators) / sizes.sum()
-    lifts = ratio(
-        ((by_arm @ cells).toarray() - expected) @ indicators, np.sqrt(np.maximum(shares * (1 - shares), 0))
-    )
-    lifts, noise = lifts / sizes[:, None], summed(arm, sample.mass * sample.weight) / sizes**2
-    scores = np.full((len(arms), len(arms)), -np.inf)
-    for first in range(len(arms) - 1):
-        gaps = lifts[first] - lifts[first + 1 :]
-        against = gaps.max(axis=1) if ordered else np.minimum(gaps.max(axis=1), -gaps.min(axis=1))
-        scores[first, first + 1 :] = against / np.sqrt(noise[first] + noise[first + 1 :])
-    best = np.argsort(-scores, axis=None, kind="stable")[:_PAIRS_TESTED]
-    return [(int(arms[at // len(arms)]), int(arms[at % len(arms)])) for at in best]
+    sizes, shares = by_arm.sum(axis=1), np.abs(sample.mass @ cells @ signs) / sample.mass.sum()
+    lifts = (by_arm @ cells - by_arm @ indicators(stratum) @ usual) @ signs
+    lifts = ratio(lifts, np.outer(sizes, np.sqrt(np.maximum(shares * (1 - shares), 0))))
+    noise, against = by_arm @ sample.weight / sizes**2, np.array([(one - lifts).max(axis=1) for one in lifts])
+    scores = (against if ordered else np.minimum(against, against.T)) / np.sqrt(noise[:, None] + noise)
+    return np.argsort(-scores[np.triu_indices(len(sizes), 1)], kind="stable")[:_PAIRS_TESTED]

@@ -13,7 +13,8 @@ from scipy.special import chdtrc, expit
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices
+from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, summed
 
@@ -21,7 +22,7 @@ from ivbits.inference.variance import Sample, summed
 _TRIMMED = 0.02
 # In standard errors.
 _CLEAR = 3.0
-_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 30, 20, 1e-5
+_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 30, 1e-5
 # A stratum teaches its own δ only if each arm has this many people in it.
 _FEWEST_IN_AN_ARM = 10
 
@@ -63,9 +64,7 @@ def propensity(controls: Projection, arm: Floats) -> Floats:
 def _scores(sample: Sample, columns: Floats, left: Floats) -> tuple[Floats, Floats]:
     """Return each column's total with what is left of the arm, and its variance."""
     scores = columns * left
-    return sample.mass @ scores, np.sum(
-        [way.sign * (way.totals(scores) ** 2).sum(axis=0) for way in sample.ways], 0
-    )
+    return sample.mass @ scores, sample.variances(scores)
 
 
 def _matters(sample: Sample, level: Indices, left: Floats) -> bool:
@@ -93,18 +92,19 @@ def _logistic(
         gram = (within.T * (mass * curvature)) @ within
         best: Floats = np.asarray(np.linalg.solve(gram[1:, 1:] + np.diag(penalties), gram[1:, 0]))
         trial = working - within @ np.r_[1, -best], best
+        if np.abs((found := expit(trial[0])) - chance).max() < _TOLERANCE:
+            return np.asarray(found)
         for _ in range(_MOST_HALVINGS):
-            if loss(*trial) <= before:
+            if loss(*trial) <= before * (1 + 1e-12):
                 break
             trial = (logit + trial[0]) / 2, (slopes + trial[1]) / 2
         logit, slopes = trial
-        if np.abs(expit(logit) - chance).max() < _TOLERANCE:
-            break
-    return np.asarray(expit(logit))
-
-
-def overlapping(chance: Floats) -> Mask:
-    return (chance > 0) & (chance < 1)
+    raise InputError(
+        "The propensity score does not converge, as where the covariates all but determine the instrument. "
+        "Use fewer of them, or ask for the linear model with ",
+        Parameter("linear", True),
+        ".",
+    )
 
 
 def augmented(

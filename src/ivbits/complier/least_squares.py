@@ -1,165 +1,97 @@
 """The linear model's own figures, with the robust errors that fixest gives: HC1, or CR1 with clusters."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import chndtrix
 
-from ivbits.complier.first_stage import FirstStage
-from ivbits.complier.moments import Moments
+from ivbits.complier.estimator import Design
 from ivbits.complier.projection import Projection
 from ivbits.core.arrays import Floats, Pair
-from ivbits.inference.variance import Sample, indicators, spread_over
+from ivbits.inference.variance import Sample, spread_over
+from ivbits.results.complier import Coefficient
 
 # The test of weak instruments is of a Nagar bias over a tenth of the worst case's, at the level 0.05.
 _BIAS, _LEVEL = 0.1, 0.05
 
 
-@dataclass(frozen=True)
 class LinearModel:
-    """Slopes, each with its standard error, and the effective F with its critical value.
+    """Least squares on a design. If it is `exact`, its errors are zero.
 
-    With several instruments, the first stage and the reduced form are for a standard deviation of their fit.
+    Attributes:
+        instrument: The one instrument, or else the first stage's fit with variance 1, net of the controls.
     """
 
-    ols: Pair | None
-    two_stage: Pair | None
-    first_stage: Pair
-    reduced_form: Pair
-    effective_f: float
-    critical_f: float
-
-
-def linear_model(stage: FirstStage, responses: Floats) -> LinearModel:
-    """Fit the outcome and the treatment, which are net of the controls. Axes (row, response)."""
-    given, (outcome, treatment) = stage.sample, responses.T
-    sample, fitted = replace(given, blocks=None), stage.fitted(responses)
-    errors, instrument = stage.full.residuals(responses), unit_instrument(stage, fitted[:, 1])
-    # Within a cluster that is one level of the instrument, the first stage's residuals sum to nothing.
-    units = replace(stage.units, blocks=None)
-    correction, of_first_stage = (
-        _correction(sample, stage.controls, 1),
-        _correction(units, stage.controls, stage.rank),
-    )
-
-    def slope(instrument: Floats, regressor: Floats, response: Floats) -> Pair:
-        value = _quotient(sample.mass * instrument @ response, sample.mass * instrument @ regressor)
-        return value, _error(sample, instrument, regressor, response - value * regressor, correction)
-
-    def effect(response: int) -> Pair:
-        value = slope(instrument, instrument, responses[:, response])[0]
-        return value, _error(units, instrument, instrument, errors[:, response], of_first_stage)
-
-    effective_f, critical_f = _strength(stage, units, fitted[:, 1], errors[:, 1], of_first_stage)
-    two_stage = slope(instrument, treatment, outcome) if effective_f > 1e-10 else None
-    return LinearModel(
-        slope(treatment, treatment, outcome), two_stage, effect(1), effect(0), effective_f, critical_f
-    )
-
-
-def two_sample_model(moments: Moments, people: float) -> tuple[LinearModel, float]:
-    """Return the model of two samples, and what a direct effect of 1 adds to the total of their score."""
-    totals, covariance = moments.totals, moments.covariance
-    length = math.hypot(*totals[1])
-    # The unit instrument, in terms of the orthonormal ones.
-    unit = moments.loadings[:, -1] if moments.rank == 1 else totals[1] * _quotient(math.sqrt(people), length)
-    totals, variances, squares = totals @ unit, covariance @ unit @ unit, float(unit @ unit)
-    reduced_form, first_stage = (
-        (_quotient(totals[at], squares), _quotient(math.sqrt(variances[at, at]), squares)) for at in range(2)
-    )
-    direction, noise = np.array([1, -_quotient(*totals)]), covariance[1, 1]
-    strength = length**2 / np.trace(noise)
-    two_stage = -direction[1], abs(_quotient(math.sqrt(direction @ variances @ direction), totals[1]))
-    critical = critical_f(np.trace(noise), (noise**2).sum(), np.linalg.eigvalsh(noise)[-1])
-    model = LinearModel(
-        None, two_stage if strength > 1e-10 else None, first_stage, reduced_form, strength, critical
-    )
-    return model, float(unit[0] if moments.rank == 1 else totals[1])
-
-
-def unit_instrument(stage: FirstStage, fitted: Floats) -> Floats:
-    """Return the one instrument net of the controls, or else the first stage's fit with variance 1."""
-    if stage.rank == 1 and stage.net is not None:
-        return stage.net[:, stage.lone]
-    return fitted / (math.sqrt(stage.sample.mean(fitted**2)) or 1.0)
-
-
-def critical_f(trace: float, squares: float, largest: float) -> float:
-    """Return Montiel Olea and Pflueger's (2013) simplified critical value.
-
-    It takes the eigenvalues of the first stage's covariance: their sum, that of their squares, and the largest.
-    """
-    degrees = trace**2 * (1 + 2 / _BIAS) / (squares + 2 / _BIAS * trace * largest) if largest > 0 else 1.0
-    return float(chndtrix(1 - _LEVEL, degrees, degrees / _BIAS) / degrees)
-
-
-def _strength(stage: FirstStage, sample: Sample, fitted: Floats, errors: Floats, correction: float) -> Pair:
-    """Return the effective F, which for one instrument is the robust F, and its critical value."""
-    explained, covariance = sample.mass @ fitted**2, sample.covariance(stage.basis * errors[:, None])
-    if stage.net is None:
-        own = sum(way.sign * stage.own(way, errors[:, None])[:, 0] for way in sample.ways)
-        trace, probes = float(sample.mass * errors @ own), len(covariance)
-        squares = ((covariance**2).sum() - (np.diag(covariance) ** 2).sum()) * probes / (probes - 1)
-        largest = _largest(stage, sample, errors) if trace > 0 else 0.0
-    else:
-        trace, squares, largest = (
-            np.trace(covariance),
-            (covariance**2).sum(),
-            np.linalg.eigvalsh(covariance)[-1],
+    def __init__(self, design: Design, exact: bool = False) -> None:
+        self._stage = stage = design.stage
+        self._responses, self._errors, self._exact = (
+            design.residuals,
+            stage.full.residuals(design.residuals),
+            exact,
         )
-    exact = abs(trace) <= 1e-24 * explained
-    strength = math.inf if exact else float(explained / abs(trace) / correction)
-    return strength, critical_f(trace, squares, largest * (not exact))
+        self.instrument = stage.unit_instrument(design.residuals)
+        # Within a cluster that is one level of the instrument, the first stage's residuals sum to nothing.
+        self._units = replace(stage.units, blocks=None)
+        self._correction = _correction(self._units, stage.controls, stage.rank)
 
+    def slope(self, instrument: Floats) -> Coefficient:
+        """Return the outcome's slope on the treatment. With the treatment as its instrument, that is OLS."""
+        sample, (outcome, treatment) = replace(self._stage.sample, blocks=None), self._responses.T
+        return self._fit(sample, instrument, treatment, outcome, _correction(sample, self._stage.controls, 1))
 
-def _largest(stage: FirstStage, sample: Sample, errors: Floats) -> float:
-    """Return the largest eigenvalue of the first stage's covariance, without forming it."""
-    root = np.sqrt(sample.mass)
+    def effect(self, response: int) -> Coefficient:
+        """Return the instrument's effect on the outcome (0), which is the intention to treat, or on the treatment."""
+        values, errors = self._responses[:, response], self._errors[:, response]
+        return self._fit(self._units, self.instrument, self.instrument, values, self._correction, errors)
 
-    def projected(values: Floats) -> Floats:
-        return stage.fitted(stage.controls.residuals(values[:, None]))[:, 0]
+    def _fit(
+        self,
+        sample: Sample,
+        instrument: Floats,
+        regressor: Floats,
+        response: Floats,
+        correction: float,
+        errors: Floats | None = None,
+    ) -> Coefficient:
+        """The error is NaN if a two-way variance is negative."""
+        weights = instrument / (sample.mass * instrument @ regressor or math.inf)
+        value = float(sample.mass * weights @ response)
+        variance = (
+            float(sample.variances(weights * (response - value * regressor if errors is None else errors)))
+            * correction
+        )
+        return Coefficient(value, 0.0 if self._exact else math.sqrt(variance) if variance >= 0 else math.nan)
 
-    def product(vector: Floats) -> Floats:
-        scores, shared = errors * projected(vector / root), np.zeros(len(root))
-        for way in sample.ways:
-            totals = way.inside * scores
-            shared += way.sign * (totals if way.unit is None else (totals @ indicators(way.unit))[way.unit])
-        return np.asarray(root * projected(errors * shared))
+    @cached_property
+    def strength(self) -> Pair:
+        """Montiel Olea and Pflueger's (2013) effective F, and their simplified critical value.
 
-    operator = LinearOperator((len(root),) * 2, product, dtype=float)
-    return float(eigsh(operator, 1, which="LA", v0=root * stage.basis[:, 0], tol=1e-3)[0][0])
+        That takes the eigenvalues of the first stage's covariance: their sum, that of their squares, and the largest.
+        """
+        stage, sample, errors = self._stage, self._units, self._errors[:, 1:]
+        explained, degrees = sample.mass @ stage.fitted(self._responses)[:, 1] ** 2, 1.0
+        trace = (sample.mass @ (errors * sample.across(stage.own, errors))).item()
+        if trace > 1e-24 * explained:
+            squares, largest = stage.spectrum(sample, errors)
+            degrees = trace**2 * (1 + 2 / _BIAS) / (squares + 2 / _BIAS * trace * largest)
+        strength = (
+            float(explained / abs(trace) / self._correction) if abs(trace) > 1e-24 * explained else math.inf
+        )
+        return strength, float(chndtrix(1 - _LEVEL, degrees, degrees / _BIAS) / degrees)
 
 
 def _correction(sample: Sample, controls: Projection, slopes: int) -> float:
     """Return fixest's factor for small samples. It drops singletons, and counts no effects nested in clusters."""
-    factors, count = controls.columns.factors, sample.count if sample.heads is None else sample.heads
-    while (
-        alone := [np.isclose(np.bincount(one, count)[one], 1) & (count > 0) for one in factors]
-    ) and np.any(alone):
+    factors, count = controls.columns.factors, sample.people
+    while np.any(alone := [np.isclose(np.bincount(one, count)[one], 1) & (count > 0) for one in factors]):
         count = count * ~np.any(alone, axis=0)
-    terms, people, kept = slopes + controls.basis.shape[1] + 1, count.sum(), count > 0
+    terms, people = slopes + controls.basis.shape[1] + 1, count.sum()
     for level in factors:
         if not any(spread_over(level, way).max() == 1 for way in sample.clusters):
             terms += int(np.count_nonzero(np.bincount(level, count))) - 1
-    clusters = sample.part(kept).units if sample.clusters else people
+    clusters = sample.part(count > 0).units if sample.clusters else people
     if people <= terms or clusters < 2:
         return math.inf
     return float((people - 1) / (people - terms) * clusters / (clusters - 1))
-
-
-def _error(
-    sample: Sample, instrument: Floats, regressor: Floats, residuals: Floats, correction: float
-) -> float:
-    """NaN if a two-way variance is negative."""
-    variance = sample.covariance((instrument * residuals)[:, None]).item() * correction
-    return (
-        abs(_quotient(math.sqrt(variance), sample.mass * instrument @ regressor))
-        if variance >= 0
-        else math.nan
-    )
-
-
-def _quotient(top: float | Floats, bottom: float | Floats) -> float:
-    return float(top / bottom) if bottom else 0.0

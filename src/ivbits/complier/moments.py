@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from ivbits.complier.first_stage import FirstStage
-from ivbits.complier.projection import orthonormal
 from ivbits.core.arrays import Floats
 from ivbits.inference.variance import Sample
 
@@ -39,11 +39,10 @@ class Moments:
 
     def guarded(self, direction: Floats) -> Floats:
         """Return the covariance for one mixture, raised toward any larger pooled one."""
-        root = np.linalg.cholesky(self.gram)
-        relative = np.linalg.solve(root, np.linalg.solve(root, self.between(direction, direction)).T)
-        values, vectors = np.linalg.eigh(relative)
+        values, vectors = eigh(self.between(direction, direction), self.gram)
         values += self.doubt.max() * np.maximum(direction @ self.spread @ direction - values, 0)
-        return np.asarray((root @ vectors * values) @ (root @ vectors).T)
+        axes = self.gram @ vectors
+        return np.asarray((axes * values) @ axes.T)
 
 
 def covariance_of(sample: Sample, basis: Floats, noise: Floats) -> Floats:
@@ -61,25 +60,7 @@ def moments_of(stage: FirstStage, responses: Floats, noise: Floats) -> Moments:
         (responses.T * sample.mass) @ basis,
         covariance_of(stage.units, basis, noise),
         stage.loadings,
-        (noise.T * sample.mass) @ noise / sample.mass.sum(),
+        sample.spread(noise),
         (basis.T * (sample.mass * sample.weight)) @ basis,
         sample.doubt(stage.net, responses),
     )
-
-
-def of_two_samples(uptake: Floats, results: Floats, treatments: Floats, outcomes: Floats) -> Moments:
-    """Return the moments of counts with axes (z, x) and (z, y), with the P(z) of the first."""
-    sizes = uptake.sum(axis=1)
-    basis, loadings = orthonormal(np.eye(len(sizes)) - sizes / sizes.sum(), sizes)
-    basis, rank = basis * sizes[:, None], len(loadings)
-    totals, covariance = np.zeros((2, rank)), np.zeros((2, 2, rank, rank))
-    for response, (counts, values) in enumerate([(results, outcomes), (uptake, treatments)]):
-        people = counts.sum(axis=1)
-        totals[response] = (counts @ (values - values[0]) / people) @ basis
-        # One more person at each extreme gives a small or uniform arm a variance (Agresti and Caffo, 2000).
-        padded = counts + np.isin(np.arange(len(values)), [values.argmin(), values.argmax()])
-        deviations = values - (padded @ values / (people + 2))[:, None]
-        variances = (padded * deviations**2).sum(axis=1) / (people + 1) / people
-        covariance[response, response] = (basis.T * variances) @ basis
-    spread = np.einsum("abkk->ab", covariance) / max(rank, 1)
-    return Moments(totals, covariance, loadings, spread, np.eye(rank), np.zeros(len(sizes)))

@@ -74,7 +74,7 @@ class Explained:
         return np.asarray(np.abs(total) - times * roots.prod(axis=0) - margin)
 
     def confidence_set(self, times: float) -> Pieces:
-        return invert(self.score, lambda directions: self.excess(directions, times))
+        return invert(self.score, times, self.excess)
 
     def breakdown(self) -> float:
         """Return the least `times` at which the set holds zero, or an effect of the other sign."""

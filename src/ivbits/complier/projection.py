@@ -9,13 +9,14 @@ import numpy as np
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.errors import InputError
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, Way, crossed, indicators, summed
 
 # Shares of a sum of squares: what is left of a column that others determine, and of one that is constant.
 _COLLINEAR, _ROUNDING = 1e-12, 1e-24
 _ILL_CONDITIONED, _DEPENDENT = 1e-6, 1e-17
-_MOST_TERMS, _LAST_TERM = 200, 1e-6
+_MOST_STEPS, _TOLERANCE = 300, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,11 @@ class Columns:
 
     factors: tuple[Indices, ...]
     values: Floats
+
+    @classmethod
+    def of(cls, like: Floats, *factors: Indices) -> "Columns":
+        """Return just some factors, for as many rows as an array has."""
+        return cls(factors, np.zeros((len(like), 0)))
 
     def __add__(self, other: "Columns") -> "Columns":
         return Columns(self.factors + other.factors, np.hstack([self.values, other.values]))
@@ -95,18 +101,14 @@ class Projection:
         """Return (I − P's block for each unit)^(−power) times residuals.
 
         The default gives HC2 and CR2 their residuals (Bell and McCaffrey, 2002), and a power of 1 gives the residuals
-        of fits that leave the unit out. No residual lies along an effect that is nested in a unit, so the
-        binomial series finds the pseudo-inverse.
+        of fits that leave the unit out. For an effect that is nested in a unit, it is the pseudo-inverse.
         """
         way = way or self.sample.ways[0]
-        own, total, term = self.own(way), residuals.copy(), residuals
+        own = self.own(way)
         if way.unit is None:
-            total *= _inverse_power(own(np.ones((len(residuals), 1))), power)
-        for order in range(0 if way.unit is None else _MOST_TERMS):
-            term = own(term) * ((power + order) / (order + 1))
-            total += term
-            if (np.linalg.norm(term, axis=0) <= _LAST_TERM * np.linalg.norm(total, axis=0)).all():
-                break
+            total = residuals * _inverse_power(own(np.ones((len(residuals), 1))), power)
+        else:
+            total = np.hstack([_lanczos(own, one[:, None], way.mass, power) for one in residuals.T])
         for level in [] if self.exact else self.effects.others:
             piece = None if way.unit is None else crossed(level, way.unit)
             part = way.inside / summed(level, way.mass)[level]
@@ -129,6 +131,27 @@ def orthonormal(columns: Floats, mass: Floats) -> tuple[Floats, Floats]:
     kept = values > _DEPENDENT
     basis = np.hstack([basis, doubtful @ (second[:, kept] / np.sqrt(values[kept]))])
     return basis, (basis.T * mass) @ columns
+
+
+def _lanczos(own: Callable[[Floats], Floats], column: Floats, mass: Floats, power: float) -> Floats:
+    """Return (I − own)^(−power) times a column, by Lanczos's method. A leverage near 1 costs it only a few steps."""
+    length = np.sqrt(mass @ column**2)
+    basis, projected = [ratio(column, length)], np.zeros((_MOST_STEPS, _MOST_STEPS))
+    for step in range(_MOST_STEPS):
+        following = own(basis[step])
+        for at in range(step + 1)[-2:]:
+            projected[step, at] = (mass @ (basis[at] * following)).item()
+            following -= projected[step, at] * basis[at]
+        values, vectors = np.linalg.eigh(projected[: step + 1, : step + 1])
+        weights, left = vectors @ (_inverse_power(values, power) * vectors[0]), np.sqrt(mass @ following**2)
+        if left * abs(weights[-1]) <= _TOLERANCE:
+            return np.asarray(length * sum(map(np.multiply, weights, basis)))
+        basis.append(following / left)
+    # Residuals that are only partly restored would understate the variance.
+    raise InputError(
+        "The clusters' leverages cannot be computed, since many controls are each all but confined to one cluster. "
+        "Use fewer controls."
+    )
 
 
 def _piece_totals(piece: Indices | None, weight: Floats, values: Floats) -> Floats:

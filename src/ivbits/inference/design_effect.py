@@ -6,18 +6,21 @@ degree of freedom each, after Rao and Scott.
 """
 
 import math
-from collections.abc import Callable
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, normalised
 from ivbits.core.table import Table
 from ivbits.core.weights import Clusters
 
 Response = Literal["treatment", "outcome"]
 Margins = dict[tuple[int, ...], int]  # The axes that each sums over, and its sign by inclusion and exclusion.
 
+# The constant is no direction; nor are the arms within a stratum, unless their shares are used.
+_CONSTANT: Margins = {(0, 1, 2, 3): 1}
+_ARMS = _CONSTANT | {(2, 3): 1, (1, 2, 3): -1}
 _ARMS_AND_OUTCOMES: Margins = {(1,): 1, (3,): 1, (1, 3): -1}
 
 
@@ -41,15 +44,14 @@ def dependence_unit(table: Table) -> float:
     Clusters are measured from the independent table, as in a score test. A cluster that departs far from it
     raises the unit as much as the deviance, so a small number of them needs no F law.
     """
+    from scipy.sparse import diags_array
+
     mass, units = table.mass, _weight_units(table)
-    expected = mass.sum(1, keepdims=True) * ratio(mass.sum(3, keepdims=True), mass.sum((1, 3), keepdims=True))
-    scale, removed = float(units.max()), _ARMS_AND_OUTCOMES
-    own = np.where(mass > 0, units / scale, 1.0).ravel()
-    unit = _largest_variance(lambda flat: own * flat, expected / scale, removed)
-    if table.clusters is not None:
-        clustered = _cluster_covariance(expected, table.clusters, scale)
-        unit = max(unit, _largest_variance(clustered, expected / scale, removed))
-    return scale * (unit or 1.0)  # A table with one arm has no such direction.
+    expected, scale = independent(mass.swapaxes(1, 2)).swapaxes(1, 2), float(units.max())
+    designs = [diags_array(np.sqrt(np.where(mass > 0, units, scale) * expected).ravel())]
+    designs += [_totals(table.clusters, mass.size)] if table.clusters else []
+    # A table with one arm has no such direction.
+    return max(_largest_unit(one, expected, scale, _ARMS_AND_OUTCOMES) for one in designs) or scale
 
 
 def cell_units(table: Table) -> Floats:
@@ -57,7 +59,7 @@ def cell_units(table: Table) -> Floats:
     units, clusters = _weight_units(table), table.clusters
     if clusters is None:
         return units
-    return np.maximum(units, ratio(_cluster_squares(clusters, clusters.cell, units.shape), table.mass))
+    return np.maximum(units, ratio(_cluster_squares(clusters, clusters.cell, units), table.mass))
 
 
 def two_way(cells: Floats, response: Response) -> Floats:
@@ -71,7 +73,7 @@ def two_way_units(table: Table, response: Response) -> Floats:
     """Return, for each of the `two_way` tables, the mean unit of the directions that depart from independence."""
     mass, squares = two_way(table.mass, response), two_way(_squares(table), response)
     rows, columns, total = (mass.sum(axis=axes, keepdims=True) for axes in (2, 1, (1, 2)))
-    expected = rows * ratio(columns, total)
+    expected = independent(mass)
     leverage = (1 - ratio(rows, total)) * (1 - ratio(columns, total)) * (expected > 0)
     # A cell with few rows is often empty just when it adds most, so it borrows its like's unit in all strata.
     pooled = [two_way(sums.sum(axis=0, keepdims=True), response) for sums in (_squares(table), table.mass)]
@@ -84,7 +86,7 @@ def two_way_units(table: Table, response: Response) -> Floats:
 
         def pearson(margin: Floats) -> Floats:
             index = np.ravel_multi_index(place, margin.shape, mode="clip")
-            return np.asarray(ratio(_cluster_squares(clusters, index, margin.shape), margin).sum(axis=(1, 2)))
+            return np.asarray(ratio(_cluster_squares(clusters, index, margin), margin).sum(axis=(1, 2)))
 
         trace = pearson(expected) - pearson(rows) - pearson(columns) + pearson(total)
         units = np.maximum(units, ratio(trace, ratio(mass * leverage, expected).sum(axis=(1, 2))))
@@ -92,6 +94,11 @@ def two_way_units(table: Table, response: Response) -> Floats:
     degenerate = (np.count_nonzero(rows, axis=(1, 2)) < 2) | (np.count_nonzero(columns, axis=(1, 2)) < 2)
     plain = ratio(two_way(cell_units(table) * table.mass, response).sum(axis=(1, 2)), total.ravel())
     return np.where(degenerate, plain, units)
+
+
+def independent(layers: Floats) -> Floats:
+    """Return the counts with the same margins under which the last two axes are independent."""
+    return np.asarray(layers.sum(axis=-1, keepdims=True) * normalised(layers.sum(axis=-2, keepdims=True), -1))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -111,12 +118,16 @@ def _weight_units(table: Table) -> Floats:
     return np.asarray(ratio(squares, mass) * (1 + 2 * unevenness * ratio(squares, mass**2)))
 
 
-def _cluster_squares(clusters: Clusters, index: Indices, shape: tuple[int, ...]) -> Floats:
+def _totals(clusters: Clusters, size: int) -> Any:
+    """Return a sparse matrix with axes (cluster, cell)."""
+    from scipy.sparse import csr_array
+
+    return csr_array((clusters.totals, (clusters.cluster, clusters.cell)), (clusters.cluster.max() + 1, size))
+
+
+def _cluster_squares(clusters: Clusters, place: Indices, like: Floats) -> Floats:
     """Total each cluster in each place of an array, and add up the squares."""
-    size = math.prod(shape)
-    pairs, pair = np.unique(clusters.cluster * size + index, return_inverse=True)
-    totals = np.bincount(pair, clusters.totals)
-    return np.bincount(pairs % size, totals**2, size).astype(float).reshape(shape)
+    return np.reshape((_totals(replace(clusters, cell=place), like.size) ** 2).sum(axis=0), like.shape)
 
 
 def _cluster_unit(mass: Floats, clusters: Clusters, least: float, arm_shares: bool) -> tuple[float, float]:
@@ -132,11 +143,10 @@ def _cluster_unit(mass: Floats, clusters: Clusters, least: float, arm_shares: bo
     arms = mass.sum(axis=(0, 2, 3))
     arm_ceilings = ratio(alike.sum(axis=(0, 2, 3)), arms)
     arm = np.unravel_index(clusters.cell, mass.shape)[1]
-    arm_clusters = ratio(arms**2, _cluster_squares(clusters, arm, arms.shape))  # Kish's effective number.
+    arm_clusters = ratio(arms**2, _cluster_squares(clusters, arm, arms))  # Kish's effective number.
+    largest = _largest_unit(_totals(clusters, mass.size), mass, least, _CONSTANT if arm_shares else _ARMS)
     # An arm that is worth fewer than two clusters shows nothing of its own variance.
-    unit = max(
-        least, _largest_unit(mass, clusters, least, arm_shares), arm_ceilings[arm_clusters < 2].max(initial=0)
-    )
+    unit = max(least, largest, arm_ceilings[arm_clusters < 2].max(initial=0))
     doubtful = arm_clusters[arm_ceilings > unit * (1 + 1e-9)]
     freedom = max(float(doubtful.min(initial=sizes.sum() ** 2 / (sizes**2).sum())) - 1, 1e-3)
     unit *= 1 + 1 / freedom
@@ -145,33 +155,16 @@ def _cluster_unit(mass: Floats, clusters: Clusters, least: float, arm_shares: bo
     return unit, freedom
 
 
-def _largest_unit(mass: Floats, clusters: Clusters, scale: float, arm_shares: bool) -> float:
-    """Return the largest eigenvalue of the cluster-robust covariance of the cells, relative to their mass."""
-    # The constant is no direction; nor are the arms within a stratum, unless their shares are used.
-    removed: Margins = {(0, 1, 2, 3): 1}
-    if not arm_shares:
-        removed |= {(2, 3): 1, (1, 2, 3): -1}
-    return scale * _largest_variance(_cluster_covariance(mass, clusters, scale), mass / scale, removed)
+def _largest_unit(totals: Any, mass: Floats, scale: float, removed: Margins) -> float:
+    """Return the largest eigenvalue of the covariance totalsᵀ·totals, relative to the cells' mass.
 
-
-def _cluster_covariance(expected: Floats, clusters: Clusters, scale: float) -> Callable[[Floats], Floats]:
-    """Return the product with the clusters' summed squares, in which each cell is divided by its `expected` root."""
-    from scipy.sparse import csr_array
-
-    scaled = ratio(clusters.totals / scale, np.sqrt(expected / scale).ravel()[clusters.cell])
-    totals = csr_array(
-        (scaled, (clusters.cluster, clusters.cell)), (clusters.cluster.max() + 1, expected.size)
-    )
-    transposed = totals.T
-    return lambda flat: np.asarray(transposed @ (totals @ flat))
-
-
-def _largest_variance(covariance: Callable[[Floats], Floats], mass: Floats, removed: Margins) -> float:
-    """Return the largest eigenvalue of a covariance, in the directions that leave some margins of `mass` alone."""
+    Only the directions that leave some margins alone count. `scale` is a typical unit.
+    """
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    root = np.sqrt(mass)
-    bases = {axes: ratio(root, np.sqrt((root**2).sum(axis=axes, keepdims=True))) for axes in removed}
+    bases = {axes: np.sqrt(ratio(mass, mass.sum(axis=axes, keepdims=True))) for axes in removed}
+    scaled = (totals * ratio(np.ones(1), np.sqrt(mass * scale).ravel())).tocsr()
+    transposed = scaled.T
 
     def centred(flat: Floats) -> Floats:
         cells = flat.reshape(mass.shape) * (mass > 0)
@@ -179,13 +172,12 @@ def _largest_variance(covariance: Callable[[Floats], Floats], mass: Floats, remo
             removed[axes] * basis * (basis * cells).sum(axis=axes, keepdims=True)
             for axes, basis in bases.items()
         )
-        return np.asarray(cells - sum(parts)).ravel()
+        return np.ravel(cells - sum(parts))
 
-    def shifted(flat: Floats) -> Floats:
-        # The identity is added so that a covariance of zero still has an eigenvector to find.
-        return centred(covariance(centred(flat))) + flat
-
-    operator = LinearOperator((mass.size, mass.size), matvec=shifted, dtype=np.float64)
-    largest = eigsh(operator, k=1, v0=np.cos(np.arange(mass.size)), return_eigenvectors=False)[0]
+    # The identity is added so that a covariance of zero still has an eigenvector to find.
+    shifted = LinearOperator(
+        (mass.size,) * 2, lambda flat: centred(transposed @ (scaled @ centred(flat))) + flat, dtype=float
+    )
+    largest = eigsh(shifted, k=1, v0=np.cos(np.arange(mass.size)), return_eigenvectors=False)[0]
     # The solver may restart from a random vector, which must not show in the answer.
-    return round(float(largest) - 1, 8)
+    return scale * round(float(largest) - 1, 8)

@@ -19,6 +19,7 @@ from scipy.special import stdtrit
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.data.rows import Rows
+from ivbits.inference.variance import indicators, positive_part
 
 # Two-way clusters are summed in each pair of clusters too, until there are this many pairs.
 _MOST_PAIRS = 250_000
@@ -78,35 +79,6 @@ def pooled(repeats: Sequence[Estimate]) -> Estimate:
     return Estimate(values.mean(axis=0), within + between, min(repeat.df for repeat in repeats))
 
 
-class _Totals:
-    """Sums of some columns in each cluster that has been seen."""
-
-    def __init__(self, columns: int) -> None:
-        self.clusters: Indices = np.zeros(0, np.intp)
-        self.sums = np.zeros((0, columns))
-
-    def add(self, clusters: Indices, values: Floats) -> None:
-        self.clusters, at = np.unique(np.concatenate([self.clusters, clusters]), return_inverse=True)
-        columns = np.concatenate([self.sums, values]).T
-        self.sums = np.column_stack([np.bincount(at, column) for column in columns])
-
-    def covariance(self, centring: Floats, total: float) -> Floats:
-        count, share = len(self.sums), self.sums[:, 0] / total
-        if count < 2:
-            return np.full((len(centring),) * 2, np.inf)
-        moved = self.sums @ centring.T / (total * (1 - share).clip(1e-12))[:, None]
-        return np.asarray((count - 1) / count * moved.T @ moved)
-
-    def effective(self) -> float:
-        """Satterthwaite's number of clusters, if each one's variance is the sum of two parts.
-
-        One grows as its weight, and the other as the square. Their ratio is unknown, so take them as equal in all.
-        """
-        share = self.sums[:, 0] / self.sums[:, 0].sum()
-        variance = share + share**2 / (share @ share)
-        return float(variance.sum() ** 2 / (variance @ variance))
-
-
 class Mean:
     """The mean of scores that come in batches.
 
@@ -117,53 +89,61 @@ class Mean:
     def __init__(self, allowance: float = 0.0) -> None:
         self._allowance = allowance
         self._origin: Floats | None = None
-
-    def _start(self, scores: Floats, ways: int) -> None:
-        # Sums of squares are taken about a first guess at the mean, or a large mean would swamp them.
-        self._origin = scores.mean(axis=0)
-        columns = 1 + scores.shape[1]
-        self._sums, self._products, self._fourth = np.zeros(columns), np.zeros((columns, columns)), 0.0
-        self._ways = [_Totals(columns) for _ in range(ways)]
-        self._pairs = _Totals(columns) if ways == 2 else None
+        self._sums = self._products = self._fourth = np.zeros(())
+        # For each way, and then for the pairs of two: the clusters seen, and each one's weight and weighted scores.
+        self._totals: dict[int, tuple[Indices, Floats]] = {}
 
     def add(self, rows: Rows, scores: ArrayLike) -> None:
         """Take in the scores of some rows, with axes (row) or (row, score)."""
         if not len(rows):
             return
-        scores = np.asarray(scores, float).reshape(len(rows), -1)
+        scores, ways = np.asarray(scores, float).reshape(len(rows), -1), [*rows.clusters.T]
+        if len(ways) == 2 and (self._origin is None or 2 in self._totals):
+            ways.append(ways[0] << 32 | ways[1])
         if self._origin is None:
-            self._start(scores, rows.clusters.shape[1])
-            self._unit = (rows.weight / rows.count).max()
+            # Sums of squares are taken about a first guess at the mean, or a large mean would swamp them.
+            self._origin, self._unit = scores.mean(axis=0), rows.weight.max()
         weight = rows.weight / self._unit
-        weighted = weight[:, None] * np.column_stack([np.ones(len(rows)), scores - self._origin])
-        self._sums += weighted.sum(axis=0)
-        self._products += (weighted.T / rows.count) @ weighted
-        self._fourth += float(rows.count @ (weight / rows.count) ** 4)
-        for totals, clusters in zip(self._ways, rows.clusters.T, strict=True):
-            totals.add(clusters, weighted)
-        if self._pairs is not None:
-            self._pairs.add(rows.clusters[:, 0] << 32 | rows.clusters[:, 1], weighted)
-            self._pairs = self._pairs if len(self._pairs.sums) <= _MOST_PAIRS else None
+        weighted = weight[:, None] * np.c_[np.ones(len(rows)), scores - self._origin]
+        self._sums = self._sums + weighted.sum(axis=0)
+        self._products = self._products + (weighted.T / rows.count) @ weighted
+        self._fourth = self._fourth + rows.count @ (weight / rows.count) ** 4
+        for way, clusters in enumerate(ways):
+            seen, totals = self._totals.pop(way, (clusters[:0], weighted[:0]))
+            seen, unit = np.unique(np.r_[seen, clusters], return_inverse=True)
+            if way < 2 or len(seen) <= _MOST_PAIRS:
+                self._totals[way] = seen, indicators(unit).T @ np.r_[totals, weighted]
 
     def estimate(self) -> Estimate:
         """Return the mean of all the rows so far."""
         assert self._origin is not None, "no rows were added"
         total, squares = self._sums[0], self._products[0, 0]
         shift = self._sums[1:] / total
-        centring = np.column_stack([-shift, np.eye(len(shift))])
-        ways = [totals.covariance(centring, total) for totals in self._ways]
-        df = min((totals.effective() for totals in self._ways), default=squares**2 / self._fourth) - 1
-        if not np.isfinite(ways).all():
-            return Estimate(self._origin + shift, np.sum(ways, axis=0), max(df, 1.0))
+        centring, totals = (
+            np.c_[-shift, np.eye(len(shift))],
+            [one / total for _, one in self._totals.values()],
+        )
+        df = max(min(map(_effective, totals[:2]), default=squares**2 / self._fourth) - 1, 1.0)
+        if any(len(one) < 2 for one in totals):
+            return Estimate(self._origin + shift, np.full((len(shift),) * 2, np.inf), df)
         alone = centring @ self._products @ centring.T / max(total**2 - squares, 1e-12)
-        shared = alone if self._pairs is None else self._pairs.covariance(centring, total)
+        ways = [_jackknife(one @ centring.T, one[:, :1]) for one in totals]
+        shared = ways.pop() if len(ways) > 2 else alone
         # Cameron, Gelbach and Miller's V₁ + V₂ − V₁₂, except that no way may lower the variance.
-        covariance = shared + sum(_positive_part(way - shared, np.diag(way + shared)) for way in ways)
-        return Estimate(self._origin + shift, covariance + self._allowance * alone, max(df, 1.0))
+        added = sum(positive_part(way - shared, np.sqrt(np.diag(way + shared).clip(0))) for way in ways)
+        return Estimate(self._origin + shift, shared + added + self._allowance * alone, df)
 
 
-def _positive_part(matrix: Floats, variances: Floats) -> Floats:
-    """Drop a symmetric matrix's negative eigenvalues, in units that do not depend on the scores' own."""
-    scale = np.sqrt(np.where(variances > 0, variances, 1.0))
-    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
-    return np.asarray((vectors * values.clip(0)) @ vectors.T * np.outer(scale, scale))
+def _jackknife(residuals: Floats, shares: Floats) -> Floats:
+    moved = residuals / (1 - shares).clip(1e-12)
+    return np.asarray((1 - 1 / len(moved)) * moved.T @ moved)
+
+
+def _effective(totals: Floats) -> float:
+    """Return Satterthwaite's number of clusters, if each one's variance is the sum of two parts.
+
+    One grows as its weight, and the other as the square. Their ratio is unknown, so take them as equal in all.
+    """
+    share = totals[:, 0]
+    variance = share + share**2 / (share @ share)
+    return float(variance.sum() ** 2 / (variance @ variance))

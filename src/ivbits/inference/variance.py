@@ -1,5 +1,6 @@
 """How rows were sampled, and the robust variance of their totals. A *unit* is a cluster, or else a person."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,7 +34,7 @@ class Way:
     def totals(self, scores: Floats) -> Floats:
         """Return rows whose outer products sum to the covariance of the scores' totals. Axes (row, score)."""
         scale = np.sqrt(self.mass * self.inside)
-        return scores * scale[:, None] if self.unit is None else indicators(self.unit, scale).T @ scores
+        return (scores.T * scale).T if self.unit is None else indicators(self.unit, scale).T @ scores
 
     def own(self, basis: Floats, values: Floats) -> Floats:
         """Return the part of the projection on an orthonormal basis that comes from each row's own unit."""
@@ -62,6 +63,10 @@ class Sample:
     @cached_property
     def mass(self) -> Floats:
         return self.weight * self.count
+
+    @property
+    def people(self) -> Floats:
+        return self.count if self.heads is None else self.heads
 
     @cached_property
     def ways(self) -> list[Way]:
@@ -97,10 +102,21 @@ class Sample:
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.mass @ values / self.mass.sum())
 
+    def spread(self, values: Floats) -> Floats:
+        """Return the mean products of some columns."""
+        return np.asarray((values.T * self.mass) @ values / self.mass.sum())
+
+    def across(self, part: Callable[[Way, Floats], Floats], values: Floats) -> Floats:
+        """Add up each way's part, with its sign."""
+        return np.asarray(sum(way.sign * part(way, values) for way in self.ways))
+
     def covariance(self, scores: Floats) -> Floats:
         """Return the covariance of the weighted totals of scores whose mean is zero. Axes (row, score)."""
-        totals = ((way.sign, way.totals(scores)) for way in self.ways)
-        return np.asarray(sum(sign * (total.T @ total) for sign, total in totals))
+        return self.across(lambda way, values: (totals := way.totals(values)).T @ totals, scores)
+
+    def variances(self, scores: Floats) -> Floats:
+        """Return just its diagonal, or for one score with the axis (row) its variance."""
+        return self.across(lambda way, values: (way.totals(values) ** 2).sum(axis=0), scores)
 
     def doubt(self, instruments: Floats, responses: Floats) -> Floats:
         """Return how far, from 0 to 1, each instrument's robust variance is raised toward a larger pooled one.
@@ -113,6 +129,13 @@ class Sample:
         kurtosis = ratio(self.mean(spread**2), self.mean(spread) ** 2).max()
         doubt = np.minimum(ratio(np.asarray(_ROWS_FOR_A_VARIANCE * kurtosis), carrying), 1.0)
         return np.asarray(np.maximum(doubt, float(len(self.clusters) > 1)))
+
+
+def positive_part(matrix: Floats, scales: Floats) -> Floats:
+    """Drop a symmetric matrix's negative eigenvalues, in units that do not depend on the variables' own."""
+    scaling = np.outer(scales, scales)
+    values, vectors = np.linalg.eigh(ratio(matrix, scaling))
+    return np.asarray((vectors * values.clip(0)) @ vectors.T * scaling)
 
 
 def indicators(level: Indices, values: Floats | None = None) -> csr_array:

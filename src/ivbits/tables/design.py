@@ -1,17 +1,71 @@
 """A table's cells, as the rows of a linear model."""
 
+from collections.abc import Iterable
+from typing import NoReturn
+
 import numpy as np
 
-from ivbits.complier.coding import Trait, level_trait
-from ivbits.complier.estimator import Design
+from ivbits.complier.coding import Coding, phrases
+from ivbits.complier.estimator import Design, moment_of
+from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, level_columns
 from ivbits.complier.projection import Columns
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, normalised
 from ivbits.core.table import Table
+from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
+from ivbits.results.strength import Strength
+from ivbits.tables.strength import strength_of
 
 # A known distribution is taken as a sample so large that its error is far below anything printed.
 POPULATION = 1e20
+
+
+class TableModel(Model):
+    """A table's `Model`, of the arms within strata. It needs no learner."""
+
+    def __init__(self, table: Table) -> None:
+        table.require_one_rate("The answer")
+        self.described = table.masked()
+        self._sample, (self._stratum, self._arm, self._treatment, self._outcome) = rows_of(table)
+
+    def instruments(self) -> tuple[str, ...]:
+        return phrases(self.described.instrument)
+
+    def design(self, coding: Coding | None = None) -> Design:
+        if coding is None:
+            return self._design(np.zeros((len(self._arm), 2)))
+        outcomes, treatments = coding.on_levels()
+        if self.described.outcome_sample is not None:
+            return _two_samples(self.described, outcomes, treatments)
+        return self._design(np.c_[outcomes[self._outcome], treatments[self._treatment]])
+
+    def _design(self, responses: Floats) -> Design:
+        strata, arms = Columns.of(responses, self._stratum), Columns.of(responses, self._arm)
+        return Design(self._sample, strata, arms, responses, late=True)
+
+    def fit(self, design: Design, rows: Indices | None = None) -> Fitted:
+        design = design.part(rows)
+        return Fitted(design, moment_of(design))
+
+    def without(self, design: Design, like: tuple[str, ...]) -> NoReturn:
+        raise InputError(
+            Parameter("like"),
+            " needs a study, whose covariates were given to ",
+            Parameter("adjust"),
+            ". For a table, give a ",
+            Parameter("share"),
+            " of variance.",
+        )
+
+    def covariates(self) -> Iterable[Column]:
+        strata = self.described.strata
+        if strata is None or len(strata) > MOST_LEVELS_SHOWN:
+            return ()
+        return level_columns(strata, self._stratum, self._sample.people)
+
+    def strength(self, alpha: float) -> Strength:
+        return strength_of(self.described, self.design(), self._treatment, alpha)
 
 
 def rows_of(table: Table) -> tuple[Sample, tuple[Indices, ...]]:
@@ -32,18 +86,26 @@ def rows_of(table: Table) -> tuple[Sample, tuple[Indices, ...]]:
     return Sample(weight, mass / weight, ways, heads=heads), np.unravel_index(cell, table.cells.shape)
 
 
-def table_design(table: Table, outcomes: Floats, treatments: Floats) -> Design:
-    """Return the model of the arms within strata, given the number that each level stands for."""
-    sample, (stratum, arm, treatment, outcome) = rows_of(table)
-    responses = np.column_stack([outcomes[outcome], treatments[treatment]])
-    return Design(
-        sample, Columns((stratum,), responses[:, :0]), Columns((arm,), responses[:, :0]), responses, late=True
-    )
+def _two_samples(table: Table, outcomes: Floats, treatments: Floats) -> Design:
+    """Return rows whose arms have the two samples' means, with those means' variances, and the P(z) of the first.
 
-
-def table_traits(table: Table) -> list[Trait]:
-    return (
-        []
-        if table.strata is None or len(table.strata) < 2
-        else [level_trait(table.strata, rows_of(table)[1][0])]
+    Each sample has two rows in an arm. They lie on either side of the mean of the response that it shows, by its
+    standard deviation over its share of the arm's people, and at the mean of the other response.
+    """
+    samples = [(table.outcome_sample, outcomes), (table.cells[0].sum(axis=2), treatments)]
+    people, means, deviations = np.zeros((3, 2, len(table.instrument)))  # (sample, z)
+    for at, (given, values) in enumerate(samples):
+        counts = np.asarray(given) * (POPULATION if table.exact else 1)
+        people[at] = counts.sum(axis=1)
+        means[at] = counts @ values / people[at]
+        # One more person at each extreme gives a small or uniform arm a variance (Agresti and Caffo, 2000).
+        padded = counts + np.isin(np.arange(len(values)), [values.argmin(), values.argmax()])
+        squares = padded * (values - (padded @ values / (people[at] + 2))[:, None]) ** 2
+        deviations[at] = np.sqrt(squares.sum(axis=1) / (people[at] + 1))
+    sample, side, arm = np.indices((2, *people.shape)).reshape(3, -1)
+    shares = normalised(people, 0)
+    responses = (
+        means.T[arm] + np.eye(2)[sample] * ((2 * side - 1) * (deviations / shares)[sample, arm])[:, None]
     )
+    rows = Sample(shares[1, arm], people[sample, arm] / 2)
+    return Design(rows, Columns.of(responses), Columns.of(responses, arm), responses)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivbits.core.arrays import Floats
-from ivbits.core.information import conditional_information, entropy_terms
+from ivbits.core.information import conditional_information
 from ivbits.data.candidates import Candidate
-from ivbits.inference.design_effect import effective_counts
-from ivbits.tables.regions.independence import independent, pearson
+from ivbits.inference.design_effect import effective_counts, independent
+from ivbits.tables.regions.independence import deviance_from_independence, pearson
 from ivbits.tables.regions.law import chi2_tail
 
 # Noise needs no confounding, so it wins whenever it passes this test. The level is strict for that reason.
@@ -64,9 +64,10 @@ def _shuffle_test(layers: list[Floats], level: float, random: np.random.Generato
 
     It stops once a few are as large, and the p-value is that of Besag and Clifford's sequential test.
     """
+    from scipy.special import kl_div
     from scipy.stats import random_table
 
-    observed = sum(float(_deviance(layer, layer)) for layer in layers)
+    observed = sum(map(deviance_from_independence, layers))
     # A Chernoff bound on the deviance, good at every sample size, spares a strong link the shuffling.
     freedom = sum(layer.size - 1 for layer in layers)
     if observed > 2 * freedom:
@@ -80,15 +81,11 @@ def _shuffle_test(layers: list[Floats], level: float, random: np.random.Generato
         size = min(max(3 * done, 200), most - done, _BATCH_CELLS // max(layer.size for layer in layers))
         deviances = np.zeros(size)
         for table, layer in zip(tables, whole, strict=True):
-            deviances += _deviance(table.rvs(size=size, random_state=random), layer)
+            deviances += 2 * kl_div(table.rvs(size=size, random_state=random), independent(1.0 * layer)).sum(
+                axis=(1, 2)
+            )
         running = as_large + np.cumsum(deviances >= observed * (1 - 1e-9) - 1e-9)
         if running[-1] >= _ENOUGH_AS_LARGE:
             return _ENOUGH_AS_LARGE / (done + int(np.argmax(running >= _ENOUGH_AS_LARGE)) + 1)
         done, as_large = done + size, int(running[-1])
     return (as_large + 1) / (done + 1)
-
-
-def _deviance(tables: np.ndarray, margins: np.ndarray) -> Floats:
-    """Return the deviance from independence of tables that all have the margins of one."""
-    fitted = entropy_terms(independent(margins.astype(float))).sum()
-    return np.asarray(2 * math.log(2) * (fitted - entropy_terms(tables).sum(axis=(-2, -1))))

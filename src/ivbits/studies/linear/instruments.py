@@ -1,12 +1,12 @@
 """What a study's data show of its instrument: an amount, a leniency, no lottery, or a function of the covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ivbits.complier.coding import Trait
 from ivbits.complier.estimator import Design
+from ivbits.complier.model import Column
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
 from ivbits.inference.design_effect import ratio
@@ -51,16 +51,15 @@ def judges_of(design: Design, treatment: Floats) -> tuple[int, Indices] | None:
     Within a judge, such a mean falls with the row's own treatment, and between judges it rises with theirs. A judge is
     a cluster, or a cluster within a fixed effect.
     """
-    given, sample = design.instruments, design.sample
+    given, sample, count = design.instruments, design.sample, design.sample.count
     for way, cluster in enumerate(sample.clusters if given.values.shape[1] == 1 > given.levels else ()):
         for judge in (renumbered(cluster), *(crossed(cluster, one) for one in design.controls.factors)):
             others = ratio(
-                summed(judge, treatment)[judge] - treatment, summed(judge, sample.count)[judge] - 1
+                summed(judge, count * treatment)[judge] - treatment, summed(judge, count)[judge] - 1
             )
-            both = np.column_stack([given.values, others])
             (within, steep), (overall, slope) = (
-                _fit(fit.residuals(both))
-                for fit in (Projection(sample, Columns((judge,), both[:, :0])), design.stage.controls)
+                _fit(fit.residuals(np.c_[given.values, others]), count)
+                for fit in (Projection(sample, Columns.of(count, judge)), design.stage.controls)
             )
             by_row = abs(steep) < _STEEPER * abs(slope) or len(sample.clusters) > 1
             if within * np.sign(overall) > _WITHIN_JUDGES and abs(overall) > _OVERALL and by_row:
@@ -74,44 +73,44 @@ def leak(design: Design, treatment: Floats) -> Floats | None:
     Rows that tie in it are one judge's. A fixed effect's mean of it holds their own treatment, as far as they make up
     its level.
     """
-    given, controls, size = design.instruments, design.stage.controls, len(treatment)
+    given, controls, count = design.instruments, design.stage.controls, design.sample.count
     if given.factors or given.values.shape[1] > 1 or not design.controls.factors:
         return None
     tie = np.unique(given.values[:, 0], return_inverse=True)[1]
     cell, left = crossed(tie, controls.effects.first), controls.residuals(treatment[:, None])[:, 0]
 
-    def unexplained(group: Indices) -> float:
-        rest = treatment - (summed(group, treatment) / np.bincount(group))[group]
-        return float(rest @ rest / (left @ left) / (1 - group.max() / size))
+    def total(group: Indices, values: Floats = count) -> Floats:
+        return summed(group, values)[group]
 
-    is_a_mean = abs(given.values.mean() - treatment.mean()) < treatment.std() / 10 and cell.max() < size / 2
+    def unexplained(group: Indices) -> float:
+        rest = treatment - total(group, count * treatment) / total(group)
+        return float(count @ rest**2 / (count @ left**2) / (1 - group.max() / count.sum()))
+
+    gap = np.average(given.values[:, 0] - treatment, weights=count)
+    is_a_mean = gap**2 < np.cov(treatment, aweights=count, bias=True) / 100 and cell.max() < count.sum() / 2
     if not (is_a_mean and left.any() and unexplained(cell) < _LEFT_BY_TIES):
         return None
     # Judges of few cases tie with each other, and are then taken to lie within the fixed effect, which is the worst.
     judge = tie if unexplained(tie) < _LEFT_BY_TIES / 5 else cell
     shared = (
-        np.bincount(both := crossed(judge, level))[both] / np.bincount(level)[level]
-        for level in (controls.effects.first, *controls.effects.others)
+        total(crossed(judge, one)) / total(one) for one in (controls.effects.first, *controls.effects.others)
     )
-    return np.asarray(-sum(shared) / np.bincount(judge)[judge] * left)
+    return np.asarray(-sum(shared) / total(judge) * left)
 
 
-def unbalanced(design: Design, traits: Sequence[Trait]) -> str | None:
+def unbalanced(design: Design, covariates: Iterable[Column]) -> str | None:
     """Name a covariate on which an instrument clearly depends, within the design's fixed effects."""
-    if design.stage.net is None or not traits:
+    if design.stage.net is None:
         return None
-    controls, columns = design.stage.controls, design.stage.net[:, :_MOST_COLUMNS]
-    level = _NOT_A_LOTTERY / columns.shape[1] / sum(len(trait.names) for trait in traits)
-    for trait in traits:
-        left = controls.residuals(trait.values.toarray())
-        for name, column in zip(trait.names, left.T, strict=True):
-            scores, sample = columns * column[:, None], controls.sample
-            # The pooled variance guards against a rare level.
-            pooled = sample.mean(columns**2) * (sample.mass * sample.weight @ column**2)
-            variances = np.maximum(np.diag(sample.covariance(scores)), pooled)
-            if chdtrc(1, ratio((sample.mass @ scores) ** 2, variances).max()) < level:
-                return name
-    return None
+    sample, columns, p_values = design.stage.sample, design.stage.net[:, :_MOST_COLUMNS], {}
+    for name, values in covariates:
+        left = design.stage.controls.residuals(np.nan_to_num(values)[:, None])
+        # The pooled variance guards against a rare level.
+        pooled = sample.mean(columns**2) * (sample.mass * sample.weight @ left**2)
+        variances = np.maximum(sample.variances(columns * left), pooled)
+        p_values[name] = chdtrc(1, ratio((sample.mass @ (columns * left)) ** 2, variances).max())
+    level = _NOT_A_LOTTERY / columns.shape[1]
+    return next((name for name, p_value in p_values.items() if p_value * len(p_values) < level), None)
 
 
 def determining(
@@ -141,7 +140,7 @@ def determining(
     )
 
 
-def _fit(columns: Floats) -> tuple[float, float]:
+def _fit(columns: Floats, count: Floats) -> tuple[float, float]:
     """Return the correlation of two centred columns, and the slope of the first on the second."""
-    gram = columns.T @ columns
+    gram = (columns.T * count) @ columns
     return float(ratio(gram[0, 1], np.sqrt(gram[0, 0] * gram[1, 1]))), float(ratio(gram[0, 1], gram[1, 1]))

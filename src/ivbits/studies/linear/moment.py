@@ -1,20 +1,32 @@
-"""A study's moment: the linear core's, with what the learners add, or a refusal that names the cause."""
+"""A study as a linear model: the core's moment with what the learners add, or a refusal that names the cause."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
+from typing import NoReturn
 
 import numpy as np
 
-from ivbits.complier.estimator import Design, Moment, NoVariation, moment_of
+from ivbits.complier.coding import Coding
+from ivbits.complier.estimator import Design, NoVariation, moment_of
+from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, is_shared, level_columns
 from ivbits.complier.projection import Columns
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Indices
+from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.linear import instruments, learners
-from ivbits.studies.linear.controls import Learnt, Schooling, dealt, kept_whole, learn
-from ivbits.studies.linear.design import gathered, study_design, traits
+from ivbits.studies.linear.controls import Schooling, dealt, kept_whole, learn
+from ivbits.studies.linear.design import (
+    gathered,
+    holds_amounts,
+    instruments_of,
+    levels_of,
+    numbers_of,
+    sample_of,
+    study_design,
+)
 from ivbits.studies.nuisance.crossfit import CrossFit
 from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.learners.models import Estimator
@@ -24,79 +36,143 @@ _MOST_RULES, _MOST_ROWS_FOR_A_RULE = 8, 5000
 _MOST_NAMED, _MOST_SITES = 12, 100
 
 
-def linear_design(study: CrossFit, responses: Floats) -> Design:
-    """Return the study's linear model, once its instrument is known to vary, and to be what it is taken for."""
-    described, design = study.description, study_design(study, responses)
-    try:
-        _ = design.stage
-    except NoVariation:
-        raise _collinear(study, responses) from None
-    first = described.instruments[0]
-    stated = first.ordered or first.codes is not None or first.name in described.categories
-    if len(described.instruments) > 1 or stated or not (first.numbers and design.instruments.factors):
+class StudyModel(Model):
+    """A study's `Model`."""
+
+    def __init__(self, study: CrossFit) -> None:
+        self._study, self.described, self._people = study, study.description, sample_of(study).count
+
+    def instruments(self) -> tuple[str, ...]:
+        return instruments_of(self._study)[2]
+
+    def design(self, coding: Coding | None = None) -> Design:
+        """With a coding, the instrument must vary, and be what it is taken for."""
+        study, described = self._study, self.described
+        if coding is None:
+            return study_design(study)
+        wanted = (described.outcome, coding.outcomes, "y"), (described.treatment, coding.treatments, "x")
+        responses = [
+            numbers_of(study, variable.name) if values is None else values[gathered(study, attrgetter(axis))]
+            for variable, values, axis in wanted
+        ]
+        design, first = study_design(study, np.column_stack(responses)), described.instruments[0]
+        if not _varies(design):
+            raise _collinear(study)
+        stated = first.ordered or first.codes is not None or first.name in described.categories
+        if len(described.instruments) > 1 or stated or not (first.numbers and design.instruments.factors):
+            return design
+        follows = len(first) > MOST_FRACTIONAL_LEVELS and instruments.is_amount(design, first.numbers)
+        if follows or instruments.is_set_by_cluster(design):
+            sign = f"{described.treatment.name!r} follows them" if follows else "each cluster has one of them"
+            raise InputError(
+                f"The {len(first):,} whole numbers in {first.name!r} may be an amount, such as a distance, since "
+                f"{sign}. If they measure something, add ",
+                Parameter("amounts", [first.name]),
+                ". If they are only names, as those of judges are, add ",
+                Parameter("categories", [first.name]),
+                ".",
+            )
         return design
-    follows = len(first) > MOST_FRACTIONAL_LEVELS and instruments.is_amount(design, first.numbers)
-    if follows or instruments.is_set_by_cluster(design):
-        sign = f"{described.treatment.name!r} follows them" if follows else "each cluster has one of them"
-        raise InputError(
-            f"The {len(first):,} whole numbers in {first.name!r} may be an amount, such as a distance, since {sign}. "
-            "If they measure something, add ",
-            Parameter("amounts", [first.name]),
-            ". If they are only names, as those of judges are, add ",
-            Parameter("categories", [first.name]),
-            ".",
+
+    def fit(self, design: Design, rows: Indices | None = None) -> Fitted:
+        """Put the judges in place of a leniency that was computed from them, and let the learners add controls.
+
+        Taking the controls out of a leave-out mean puts the row's own treatment back in. If the judges are not among
+        the clusters, that can only be allowed for.
+        """
+        name, judges = self.described.treatment.name, None
+        treatment = gathered(
+            self._study, lambda rows: rows.numbers[name] if name in rows.numbers else 1.0 * rows.x
         )
-    return design
+        if (found := instruments.judges_of(design, treatment)) is not None:
+            design = replace(design, instruments=Columns.of(treatment, found[1]))
+            judges = list(self.described.clusters)[found[0]]
+        elif (leak := instruments.leak(design, treatment)) is not None:
+            design = replace(design, leak=leak)
+        if not _varies(design := design.part(rows)):
+            raise NoVariation
+        return replace(_fitted(self._study, design, rows), judges=judges)
 
+    def without(self, design: Design, like: tuple[str, ...]) -> tuple[tuple[str, ...], Design]:
+        group = self._study.covariate_group(like)
+        fewer = replace(study_design(self._study, design.responses, group), instruments=design.instruments)
+        return group, _fitted(self._study, fewer, without=group).design
 
-def with_judges(study: CrossFit, design: Design) -> tuple[Design, str | None]:
-    """Put the judges, and their column's name, in place of a leniency that was computed from them.
+    def covariates(self, names: Collection[str] = (), most: int = MOST_LEVELS_SHOWN) -> Iterator[Column]:
+        for name in names or self.described.covariates:
+            amount = name in self._study.numeric and name not in self.described.fixed_effects
+            if amount or 1 < len(self._study.variables[name]) <= most:
+                yield from self._columns(name, amount)
 
-    Taking the controls out of a leave-out mean puts the row's own treatment back in. If the judges are not among the
-    clusters, that can only be allowed for.
-    """
-    name = study.description.treatment.name
-    treatment = gathered(study, lambda rows: rows.numbers[name] if name in rows.numbers else 1.0 * rows.x)
-    if (found := instruments.judges_of(design, treatment)) is not None:
-        judges = Columns((found[1],), design.responses[:, :0])
-        return replace(design, instruments=judges), list(study.description.clusters)[found[0]]
-    leak = instruments.leak(design, treatment)
-    return design if leak is None else replace(design, leak=leak), None
+    def placebos(self) -> Iterator[Column]:
+        """One in which too few people differ is taken as missing, so that it is named but not tested."""
+        for name in self.described.placebos:
+            variable = self._study.variables[name]
+            if not (amount := holds_amounts(self._study, variable)) and len(variable) > MOST_LEVELS_SHOWN:
+                raise InputError(
+                    "Each of the ",
+                    Parameter("placebos"),
+                    f" is a number or has a few levels, but {name!r} has {len(variable):,}.",
+                )
+            yield from [*self._columns(name, amount)] or [(name, np.nan * self._people)]
+
+    def _columns(self, name: str, amount: bool) -> Iterator[Column]:
+        if not amount:
+            yield from level_columns(self._study.variables[name], levels_of(self._study, name), self._people)
+        elif is_shared(values := numbers_of(self._study, name), self._people):
+            yield name, values
+
+    def subgroups(self) -> Iterator[tuple[str, Indices]]:
+        for variable in self.described.subgroups:
+            level = levels_of(self._study, variable.name)
+            for at in np.flatnonzero(np.bincount(level + 1, self._people)[1:] >= FEWEST_SHOWN).tolist():
+                yield variable.phrase(at), np.flatnonzero(level == at)
+
+    def strength(self, alpha: float) -> NoReturn:
+        raise InputError(
+            "For a study, complier_effect gives the first stage and its F, and balance the rest."
+        )
 
 
 def check_lottery(study: CrossFit) -> None:
     """Refuse a study that is said to be randomized, if its instrument clearly depends on a covariate."""
     described = study.description
     others = [name for name in described.covariates if name not in described.fixed_effects]
-    if not (others and described.instruments):
+    if not (others and described.instruments and _varies(design := study_design(study, None, others))):
         return
-    with suppress(NoVariation):
-        design = study_design(study, None, others)
-        if name := instruments.unbalanced(design, list(traits(study, others, _MOST_SITES))):
-            raise InputError(
-                f"{described.instrument.name!r} clearly depends on {name}, so it is no lottery within the fixed "
-                "effects alone. If it was drawn within that covariate's levels, name it in ",
-                Parameter("fixed_effects"),
-                ". If not, leave out ",
-                Parameter("randomized"),
-                ".",
-            )
+    if name := instruments.unbalanced(design, StudyModel(study).covariates(others, _MOST_SITES)):
+        raise InputError(
+            f"{described.instrument.name!r} clearly depends on {name}, so it is no lottery within the fixed "
+            "effects alone. If it was drawn within that covariate's levels, name it in ",
+            Parameter("fixed_effects"),
+            ". If not, leave out ",
+            Parameter("randomized"),
+            ".",
+        )
 
 
-def fitted(
-    study: CrossFit, design: Design, rows: Indices | None = None, without: Collection[str] = ()
-) -> tuple[Learnt, Moment]:
-    """Return what is learnt of a design, which has all the study's rows or these, and its moment."""
-    school = _schooling(study, without)
-    school = school if rows is None or school is None else school.part(rows)
-    if school is not None and school.allows:
-        _refuse_rules(study, design, school)
+def _varies(design: Design) -> bool:
     try:
-        moment = moment_of(design)
-        learnt = Learnt(design) if school is None else learn(design, moment, school)
-        return learnt, learnt.allowing(moment if learnt.design is design else moment_of(learnt.design))
+        return design.stage.rank > 0
+    except NoVariation:
+        return False
+
+
+def _fitted(
+    study: CrossFit, design: Design, rows: Indices | None = None, without: Collection[str] = ()
+) -> Fitted:
+    """Fit a design that has all the study's rows, or these."""
+    try:
+        if (school := _schooling(study, without)) is None:
+            return Fitted(design, moment_of(design))
+        school = school if rows is None else school.part(rows)
+        if school.allows:
+            _refuse_rules(study, design, school)
+        learnt = learn(design, moment := moment_of(design), school)
+        moment = learnt.allowing(moment if learnt.design is design else moment_of(learnt.design))
     except NoVariation:
         raise _needs_a_form(study.description.instrument.name, study.description.covariates) from None
+    return Fitted(learnt.design, moment, learnt.names, allowing=learnt.allowing)
 
 
 def _schooling(study: CrossFit, without: Collection[str]) -> Schooling | None:
@@ -123,7 +199,7 @@ def _refuse_rules(study: CrossFit, design: Design, school: Schooling) -> None:
     columns = [*(one.astype(float) for one in given.factors), *given.values.T]
     names = [one.name for one in study.description.instruments]
     fold = dealt(kept_whole(controls), school.taught, school.folds, np.random.default_rng(0))
-    rows = np.random.default_rng(0).permutation(len(fold))[:_MOST_ROWS_FOR_A_RULE]
+    rows = np.random.default_rng(0).permutation(school.taught)[:_MOST_ROWS_FOR_A_RULE]
     # A tree would remember rows that repeat, as those of a count do.
     repeated = np.column_stack([school.features.places[rows], design.responses[rows]])
     rows = rows[np.unique(repeated, axis=0, return_index=True)[1]]
@@ -147,13 +223,11 @@ def _needs_a_form(instrument: str, covariates: Collection[str]) -> InputError:
     )
 
 
-def _collinear(study: CrossFit, responses: Floats) -> InputError:
+def _collinear(study: CrossFit) -> InputError:
     """Name covariates that determine the instrument, none of which could be spared."""
     described, spared = study.description, list[str]()
     for name in described.covariates:
-        try:
-            _ = study_design(study, responses, [*spared, name]).stage
-        except NoVariation:
+        if not _varies(study_design(study, None, [*spared, name])):
             spared.append(name)
     needed = [name for name in described.covariates if name not in spared]
     return InputError(

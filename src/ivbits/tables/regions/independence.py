@@ -5,17 +5,16 @@ import numpy as np
 from ivbits.core.arrays import Floats, normalised
 from ivbits.core.table import Table
 from ivbits.inference.design_effect import Response, ratio, two_way, two_way_units
+from ivbits.inference.design_effect import independent as independent
 
 _EXACT_MEAN_BELOW = 1e9  # With more rows than this, rounding outweighs what the exact mean would add.
 # The even mixture of χ² laws with k - 1 and k degrees is just inside that with k - 0.4.
 ONE_SIDED_SAVING = 0.4
 
 
-def independent(layers: Floats) -> Floats:
-    """Return the counts with the same margins under which the last two axes are independent."""
-    return np.asarray(
-        layers.sum(axis=-1, keepdims=True) * normalised(layers.sum(axis=-2, keepdims=True), layers.ndim - 1)
-    )
+def possible_cells(table: Table) -> Floats:
+    """Return which (v, z, x, y) can be filled, as ones and zeros."""
+    return np.ones(table.cells.shape) * (1 if table.empty_by_design is None else ~table.empty_by_design)
 
 
 def deviance_from_independence(layers: Floats) -> float:
@@ -64,8 +63,7 @@ def departures(
         (arms > 1) & (levels > 1) & (rows.sum(axis=(1, 2)) < _EXACT_MEAN_BELOW),
     )
     mean[uneven] = shuffled_deviance(rows[uneven])
-    allowed = np.ones(table.cells.shape) * (1 if table.empty_by_design is None else ~table.empty_by_design)
-    most = two_way(allowed, response).any(axis=1).sum(axis=1)
+    most = two_way(possible_cells(table), response).any(axis=1).sum(axis=1)
     freedom = np.maximum(arms - 1, 0) * np.maximum(np.minimum(levels + unseen_level, most) - 1, 0)
     # Where the confounder is at work the deviance can reach its degrees of freedom, however low the shuffled mean.
     moments = np.stack([freedom, np.maximum(mean, freedom)])

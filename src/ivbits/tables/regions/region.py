@@ -23,6 +23,7 @@ import numpy as np
 from ivbits.core.arrays import Floats, Pair, normalised
 from ivbits.core.estimand import Estimand
 from ivbits.core.numbers import proportion
+from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import (
@@ -41,12 +42,12 @@ from ivbits.tables.regions.independence import (
     hidden_by_chance,
     mean_excess,
     obliqueness,
+    possible_cells,
 )
 from ivbits.tables.regions.law import Between, Law
 from ivbits.tables.regions.merging import merged_for
 from ivbits.tables.regions.textbook import explained, textbook_law
 
-Region = Literal["profile", "chi2", "finite"]
 Purpose = Literal["test", "interval", "band"]
 
 SMALLEST_P = 1e-9
@@ -60,10 +61,15 @@ _STEPS = {"test": 0.2, "interval": 0.6}  # At 0.6, a count of zero is covered as
 
 def as_given(table: Table) -> Evidence:
     """Return the table taken at face value."""
-    mass, possible, lost, drawn = table.mass, _possible(table), None, None
+    mass, possible, lost, drawn = (
+        table.mass,
+        None if table.empty_by_design is None else ~table.empty_by_design,
+        None,
+        None,
+    )
     if table.attrition is not None and table.with_lost is not None:
         seen, missing = table.with_lost.mass[..., :-1], table.with_lost.mass[..., -1]
-        like = np.where(seen.any(axis=3, keepdims=True), seen, 1.0 if possible is None else possible)
+        like = np.where(seen.any(axis=3, keepdims=True), seen, possible_cells(table))
         mass = seen + missing[..., None] * normalised(like, 3)
         lost = Lost(ratio(missing, seen.sum(axis=3) + missing), table.attrition)
     if table.outcome_rate is not None and table.rate_varies:
@@ -77,10 +83,6 @@ def _second_rates(table: Table) -> Pair:
     assert table.outcome_rate is not None
     least, most = table.outcome_rate
     return (least, most) if table.outcome.rated_level() else (1 - most, 1 - least)
-
-
-def _possible(table: Table) -> np.ndarray | None:
-    return None if table.empty_by_design is None else ~table.empty_by_design
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,7 @@ class Sampling:
         if table.outcome_sample is None:
             parts = [departures(table, counts, "outcome", unseen_level=interval)]
             parts += [hidden_by_chance(table, counts, parts[0])] if interval else []
-            margin = counts.sum(axis=(0, 1))[self._cells.any(axis=(0, 1))]
+            margin = counts.sum(axis=(0, 1))[possible_cells(table).any(axis=(0, 1))]
             more = interval or self._pinned
         else:
             # Varying the treatments fits the first sample, and moves no effect but that on the treated.
@@ -240,7 +242,7 @@ class Sampling:
         if table.outcome_sample is not None:
             excess = mean_excess(counts.sum(axis=3)).sum() + mean_excess(table.outcome_sample).sum()
             return Law(whole, whole + excess, clusters)
-        covered = (self._cells > 0) & (self._joint | counts.any(axis=(2, 3), keepdims=True))
+        covered = (possible_cells(table) > 0) & (self._joint | counts.any(axis=(2, 3), keepdims=True))
         units = cell_units(table)
         share = np.minimum(ratio(units * counts, table.mass), 1)[counts > 0].mean()
         freedom = min(whole, max(share * covered.sum(), _LEAST_BAND_FREEDOM))
@@ -288,15 +290,9 @@ class Sampling:
         return effective_counts(self._counted, arm_shares=self._joint)
 
     @cached_property
-    def _cells(self) -> Floats:
-        """Which (v, z, x, y) can be filled, as ones and zeros."""
-        possible = _possible(self._counted)
-        return np.ones(self._counted.cells.shape) * (1 if possible is None else possible)
-
-    @cached_property
     def _multinomials(self) -> list[tuple[float, int]]:
         """The rows and the number of cells of each independent multinomial that the region covers."""
-        counts, cells, second = self._design[0], self._cells, self._counted.outcome_sample
+        counts, cells, second = self._design[0], possible_cells(self._counted), self._counted.outcome_sample
         if self.table.as_drawn is not None:
             return [(float(counts[..., y].sum()), int(cells[..., y].sum())) for y in range(2)]
         # The finite-sample bound needs fixed numbers of rows, which the arms lack once P(v) is in the region.

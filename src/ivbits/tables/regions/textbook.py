@@ -6,8 +6,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, normalised
 from ivbits.core.estimand import Estimand
-from ivbits.inference.design_effect import ratio, two_way
-from ivbits.tables.regions.independence import independent
+from ivbits.inference.design_effect import independent, ratio, two_way
 from ivbits.tables.regions.law import Law
 
 # At this step, a count of zero is covered as by an exact interval. A second group smooths it, so it fades sooner.
