@@ -1,4 +1,4 @@
-"""Adjusting for covariates: the bias that the default learner leaves, and the cost of many rows.
+"""Adjusting for covariates: the bias that the default learner leaves, small fixed effects, and the cost of many rows.
 
 The full run writes about 4 GB to the temporary folder, and takes about half an hour.
 """
@@ -7,18 +7,20 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.special import expit
 
 import ivbits
 from benchmarks.studies import Design
 from ivbits.data.rows import reading
-from ivbits.studies.nuisance.crossfit import CrossFit
 
 LARGE = Design(covariates=20)
 CHUNK = 250_000
@@ -117,7 +119,7 @@ def misses(question, rows, covariates, shape, studies, sample=reading.MOST_SAMPL
         if question == "complier":
             bare = ask(design.study(rows, [rows, seed], outcome=outcome, linear=True))
         else:
-            with patch.object(CrossFit, "learns", False):
+            with patch.object(study, "learns", False):
                 bare = ask(study)
         found.append([bare, ask(study)])
     lower, upper = np.transpose(found)
@@ -136,6 +138,58 @@ def misses(question, rows, covariates, shape, studies, sample=reading.MOST_SAMPL
     }
 
 
+def in_blocks(sizes, blocks, rng, *, complying):
+    """Return rows whose block moves the instrument, the treatment, the outcomes and the effects, and the two ATEs.
+
+    Nothing is hidden. If everyone is `complying`, each block has both arms, so that the bounds meet.
+    """
+    block = np.repeat(np.arange(blocks), rng.integers(sizes[0], sizes[1] + 1, blocks))
+    level, luck = rng.normal(size=blocks)[block], rng.random((3, len(block)))
+    v = rng.normal(size=len(block)) + 0.5 * level
+    z = luck[0] < expit(level + 0.5 * v)
+    while complying and (redrawn := (np.bincount(block, z) % np.bincount(block) == 0)[block]).any():
+        z = np.where(redrawn, rng.random(len(block)) < expit(level + 0.5 * v), z)
+    x = z if complying else luck[1] < expit(0.7 * level + 0.3 * v + 3 * (z - 0.5))
+    base, gain = level + 0.5 * v, 0.5 + 0.5 * level
+    rows = {"block": block, "level": level, "v": v, "z": z, "x": x, "y": luck[2] < expit(base + gain * x)}
+    rows["amount"] = base + gain * x + rng.normal(size=len(block))
+    return pd.DataFrame(rows), {"y": (expit(base + gain) - expit(base)).mean(), "amount": gain.mean()}
+
+
+# Each has whether everyone complies, the outcome, and what is asked of the bounds.
+BLOCK_QUESTIONS = {
+    "no limit, all comply": (True, "y", {}),
+    "no limit": (False, "y", {}),
+    "no confounder": (False, "y", {"influence": 0}),
+    "no confounder, mean": (False, "amount", {"influence": 0, "estimand": "mean_difference"}),
+}
+
+
+def block_misses(question, sizes, blocks, studies, oracles=3):
+    """Count the intervals that miss, given fixed effects. The oracle is given each block's true effect as a number."""
+    (complying, outcome, asked), found, ideal = BLOCK_QUESTIONS[question], [], []
+    for seed in range(studies):
+        rows, truth = in_blocks(sizes, blocks, np.random.default_rng([*sizes, seed]), complying=complying)
+        adjusted = partial(ivbits.adjust, rows, instrument="z", treatment="x", outcome=outcome, repeats=1)
+        interval = _interval(ivbits.bounds(adjusted(covariates="v", fixed_effects="block"), **asked))
+        found.append(np.subtract(interval, truth[outcome]))
+        if seed < oracles:
+            ideal.append(np.ptp(_interval(ivbits.bounds(adjusted(covariates=["v", "level"]), **asked))))
+    lower, upper = np.transpose(found)
+    return {
+        "part": "fixed effects",
+        "question": question,
+        "sizes": sizes,
+        "blocks": blocks,
+        "studies": studies,
+        "missed": int((~((lower <= 0) & (upper >= 0))).sum()),
+        "off centre": np.nanmean(lower + upper) / 2,
+        "width": np.nanmedian(upper - lower),
+        "oracle": np.nanmedian(ideal) if ideal else np.nan,
+    }
+
+
+BLOCKS = [((2, 6), 300, 40), ((20, 20), 200, 20), ((100, 100), 200, 10)]
 CASES = [
     ("complier", 500, 2, "interacting", 100),
     ("complier", 500, 50, "interacting", 20),
@@ -149,4 +203,6 @@ CASES = [
 
 def run(quick: bool) -> list[dict]:
     found = [misses(*case) for case in ([("complier", 500, 2, "curved", 3)] if quick else CASES)]
+    sizes = [((2, 6), 50, 1)] if quick else BLOCKS
+    found += [block_misses(question, *size) for question in BLOCK_QUESTIONS for size in sizes]
     return found + [cost(rows) for rows in ((20_000,) if quick else (1_000_000, 10_000_000))]

@@ -54,10 +54,16 @@ def test_a_sound_placebo_passes():
 
 
 def test_bounds_that_meet_hold_the_effect():
-    found = ivbits.bounds(drawn("levelling", 3000, 10, outcome="event"))
+    found = ivbits.bounds(drawn("many products", 3000, 25, outcome="event"))
     # The outcome's deviation is under 0.5, so with even arms the standard error would be about this.
     assert found.outer[0] > 1.96 * 2 * 0.5 / 3000**0.5
     assert found.interval[0] < 0
+
+
+def test_a_chance_that_levels_off_is_learnt():
+    lower, upper = ivbits.bounds(drawn("levelling", 3000, 10, outcome="event")).interval
+    # With even arms and no covariates, the interval would be 0.07 wide.
+    assert lower < 0 < upper < lower + 0.08
 
 
 def test_rows_beyond_the_sample_do_not_turn_a_bias_into_an_effect(monkeypatch):

@@ -19,6 +19,7 @@ from ivbits.errors import InputError, Parameter
 from ivbits.studies.linear.moment import check_lottery
 from ivbits.studies.nuisance.folds import Folds, is_nested
 from ivbits.studies.nuisance.learners.choice import Learners
+from ivbits.studies.nuisance.learners.estimator import by_kind
 from ivbits.studies.study import Study
 
 # The split is repeated until the repeats hold this many rows. The more rows, the less one split matters.
@@ -52,6 +53,7 @@ def adjust(
     sheet: str | None = None,
     encoding: str | None = None,
     outcome_rate: float | None = None,
+    event: Level | None = None,
     learner: Any = None,
     check_learner: bool = True,
     folds: int = 5,
@@ -60,45 +62,87 @@ def adjust(
 ) -> Study:
     """Read people's rows, to analyse them given covariates of any kind.
 
-    The instrument, the treatment and the outcome may be continuous. The arguments that are not described here are
-    those of `tabulate`.
+    Use it in place of a table's strata when covariates are continuous or many, or when the instrument, the treatment
+    or the outcome is continuous. The analyses take the study where they take a table.
 
     Args:
-        instrument: A column or a list of them. Up to four are also merged into arms, as in a table.
-        covariates: Columns of numbers, words or dates.
+        data: The path of a text, Parquet, Excel, Stata, SPSS, SAS or R file; "-" for standard input; or a pandas,
+            Polars, PyArrow, DuckDB, Dask or PySpark frame. Each row is a person, unless `count` is given.
+        instrument: A column or a list of them. Up to four are also merged into arms, which the bounds need. More,
+            such as genetic variants, serve the complier effect alone.
+        treatment: A column, or a list whose levels are merged.
+        outcome: A column, or a list whose levels are merged. One that is binned keeps its numbers, for its mean.
+        covariates: Columns of numbers, words or dates. There may be none.
         fixed_effects: Further covariates, whose every value is a level of its own, such as a county's code.
         formula: In place of those five, a linear model in fixest's syntax, such as
             "y ~ v + I(v**2) | state + year | x ~ z". It is evaluated as code, so take none from a stranger.
         linear: Enter the covariates as they are, with no learner. Use it where they determine the instrument, as in
             a regression discontinuity or a difference in differences.
-        randomized: The instrument was drawn by lottery, within any fixed effects. A poor learner then costs only width.
-        amounts, categories: Instruments or covariates whose whole numbers measure something, as miles do, or only name
-            something, as judges' numbers do.
+        randomized: The instrument was drawn by lottery, within any fixed effects. Its propensity score is then the
+            arms' shares, it is exchangeable unless you say otherwise, and a poor learner costs only width.
+        amounts: Instruments or covariates whose whole numbers measure something, as miles do.
+        categories: Those whose numbers only name something, as judges' numbers do.
         blanks: "drop" leaves out and counts the rows that lack a covariate. "keep" makes a blank a level of its own,
             which leaves those rows unadjusted. The default is "drop", and "keep" if `randomized` with no formula.
-        subgroups: Columns within whose levels effects are wanted too. They are adjusted for.
-        placebos: Outcomes that the treatment cannot have changed.
+        subgroups: Columns with up to 50 levels or bins, within which effects are given too. They are adjusted for.
+        placebos: Outcomes that the treatment cannot have changed, for `balance`.
+        count: A column with the number of people that each row stands for.
+        weight: A column of survey weights. It may be a covariate too.
         cluster: A column that names groups whose members were not sampled independently, or a list of two.
-        outcome_rate: As in `tabulate`, but one number.
-        learner: A scikit-learn classifier or regressor, or a pair with one of each. For the complier effect it joins
-            the default learners. Bounds use the default wherever it clearly loses on held-out rows, and say so.
+        bins: For each column to bin: its cut points, `Cuts`, `Quantiles`, or a text such as "400,700" or "q4".
+        missing: Codes that mean missing besides NA, "." and an empty cell, for all columns or by column.
+        levels: For any column, all its levels in order, the control or the non-event first. Or only those
+            numbers in it, such as 99, that look like missing codes but are real.
+        decimal: The decimal mark, needed only where a number such as 1,234 is ambiguous.
+        sheet: A workbook's sheet, or a data set in an .xpt or .rda file. By default, found by its columns.
+        encoding: A file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        outcome_rate: For a case-control sample, the share of cases in the population. The rows are weighted to it.
+        event: The outcome's level that marks the cases, where `outcome_rate` is given.
+        learner: A scikit-learn classifier or regressor, or a pair with one of each, for the nuisance models. It gets
+            the scaled covariates and dummies. For the complier effect it joins the default learners, and a
+            classifier predicts only what has two values. Bounds use the default wherever it clearly loses on
+            held-out rows, and say so.
         check_learner: False uses `learner` however badly it fits, to reproduce another tool. A poor one then gives
-            narrow, wrong answers.
+            narrow, wrong answers, so the bounds refuse it.
         folds: Each row is predicted by a model that learnt from the other folds. An unchecked learner may have 1.
-        repeats: How often to split the rows anew. By default 5 for a small study, down to 1 from 25,000 rows.
-        rng: A seed or a generator, for the splits and the learners.
+        repeats: How often to split the rows anew. More make the answer depend less on `rng`. By default 5 for a small
+            study, down to 1 from 25,000 rows.
+        rng: A seed or a generator, for the splits and the learners. It fills each `random_state` that is None in
+            `learner`, in its splitter and in its grid.
 
     Returns:
-        A `Study`, which the analyses take in place of a table. Nothing is fitted until one of them needs it.
+        A `Study`. Nothing is fitted until an analysis needs it, and each model is then kept.
 
     Raises:
-        InputError: If the data or an option cannot be used. The message names the cause.
+        InputError: If the data or an option cannot be used. The message names the cause. An analysis raises it too
+            if `learner` fails, predicts what is not finite, or takes no `sample_weight` in a study with weights.
 
-    >>> import numpy as np, pandas as pd
-    >>> age, luck = np.random.default_rng(0).normal(size=(2, 500))
-    >>> rows = pd.DataFrame({"age": age, "offer": age > luck, "took": age > luck + 1, "wage": age + luck})
-    >>> adjust(rows, instrument="offer", treatment="took", outcome="wage", covariates="age")
-    <Study of 500 rows: offer, took, wage, given age>
+    See Also:
+        tabulate: Counts a few discrete columns into a table, which needs no model.
+        complier_effect: The effect on compliers (LATE, CACE) in a study.
+        bounds: The identified set of the average treatment effect (ATE) in a study.
+
+    Notes:
+        The nuisance models are cross-fitted, in folds that keep clusters whole and do not depend on the order of the
+        rows. Each answer is the mean of a score over rows that its models never saw, averaged over the splits, so
+        its interval rests on a large sample.
+
+        The default learner needs no tuning. It is a penalised linear or logistic model that gains splines and
+        interactions where its residuals call for them. What two models both miss is bias, and an allowance for it
+        widens the interval. That allowance is calibrated and not proven.
+
+        Where the levels of a fixed effect average under 100 people, the propensity score is fitted within them, on
+        all rows. A level with only one arm of the instrument then identifies nothing.
+
+        The models learn from a random sample of about 200,000 rows. Any others wait in a temporary file and are only
+        scored, so a larger study cannot be pickled. Its results can.
+
+    Examples:
+        >>> import numpy as np, pandas as pd
+        >>> age, luck = np.random.default_rng(0).normal(size=(2, 500))
+        >>> rows = pd.DataFrame({"age": age, "offer": age > luck, "took": age > luck + 1, "wage": age + luck})
+        >>> adjust(rows, instrument="offer", treatment="took", outcome="wage", covariates="age")
+        <Study of 500 rows: offer, took, wage, given age>
     """
     random, rates = generator(rng), None if outcome_rate is None else rate_range("outcome_rate", outcome_rate)
     if rates and rates[0] < rates[1]:
@@ -128,6 +172,7 @@ def adjust(
         decimal=decimal,
         sheet=sheet,
         encoding=encoding,
+        event=event,
     )
     drops = blanks == "drop" or (blanks is None and (not randomized or formula is not None))
     people = roles.read(data, reading, random, drops=drops, outcome_rate=rates and rates[0])
@@ -152,7 +197,7 @@ def _split(people: People, folds: int, repeats: int, rng: Generator, learners: L
 
 
 def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
-    given = list(learner) if isinstance(learner, tuple | list) else [] if learner is None else [learner]
+    given = by_kind(learner)
     if checked not in (True, False) or not (checked or given):
         raise InputError(
             Parameter("check_learner"),
@@ -162,25 +207,7 @@ def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
         )
     if linear and given:
         raise InputError("A linear study, as that of a formula is, takes no ", Parameter("learner"), ".")
-    kinds: dict[str, Any] = {}
-    for one in given:
-        if isinstance(one, type) or not all(
-            hasattr(one, method) for method in ("fit", "predict", "get_params")
-        ):
-            raise InputError(
-                Parameter("learner"),
-                f" must be a scikit-learn estimator, such as RandomForestClassifier(), not {one!r}.",
-            )
-        if hasattr(one, "decision_function") and not hasattr(one, "predict_proba"):
-            raise InputError(
-                "A classifier for ", Parameter("learner"), f" needs predict_proba, which {one!r} lacks."
-            )
-        kinds["classifier" if hasattr(one, "predict_proba") else "regressor"] = one
-    if len(kinds) < len(given):
-        raise InputError(
-            "A pair for ", Parameter("learner"), " is a classifier with predict_proba and a regressor."
-        )
-    return Learners(seed, checked=checked, linear=linear, **kinds)
+    return Learners(seed, checked=checked, **given)
 
 
 def _strata(people: People) -> Indices:

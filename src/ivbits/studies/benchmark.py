@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,8 @@ from ivbits.errors import InputError
 from ivbits.studies.nuisance.fit import Fit, Target
 from ivbits.studies.nuisance.learners.features import MOST_DUMMIES
 from ivbits.studies.nuisance.learners.models import Default
+from ivbits.studies.nuisance.splits import Splits
 from ivbits.studies.twin import twin_limits
-
-if TYPE_CHECKING:
-    from ivbits.studies.nuisance.crossfit import CrossFit
 
 PARTS = ("instrument", "treatment", "outcome")
 # A part is lost in noise if its one-sided confidence limit at this level reaches zero.
@@ -43,7 +41,7 @@ class Measured:
         value: Their estimates, or for the rest their upper confidence limits.
     """
 
-    def __init__(self, study: "CrossFit", scores: Callable[[Rows, int], Floats]) -> None:
+    def __init__(self, study: Splits, scores: Callable[[Rows, int], Floats]) -> None:
         self._study, self._scores = study, scores
         self.estimate = estimate = study.mean(scores)
         self.clear = estimate.lower(_NOISE_ALPHA) > 0
@@ -59,6 +57,9 @@ class Measured:
 class Yardstick(Measured):
     """The held-out log-loss that leaving out some covariates adds, for each of three targets given those before it.
 
+    Args:
+        fits: For each target, its model with the covariates and without them.
+
     Attributes:
         entropy: The bits in the covariates that the others leave, or inf unless all have a few levels.
 
@@ -66,11 +67,8 @@ class Yardstick(Measured):
         InputError: If no part can be told from zero.
     """
 
-    def __init__(self, study: "CrossFit", group: tuple[str, ...], targets: Sequence[Target]) -> None:
-        self._fits = [
-            (study.fit(target, targets[:at]), study.fit(target, targets[:at], group))
-            for at, target in enumerate(targets)
-        ]
+    def __init__(self, study: Splits, group: tuple[str, ...], fits: Sequence[tuple[Fit, Fit]]) -> None:
+        self._fits = fits
         super().__init__(study, self._gains)
         if not self.clear.any():
             raise InputError(
@@ -150,19 +148,19 @@ class Twin:
         return np.asarray(self._centre + (measured - self._value) @ self._slopes)
 
 
-def _own_part(study: "CrossFit", name: str, group: tuple[str, ...]) -> tuple[float | None, float]:
+def _own_part(study: Splits, name: str, group: tuple[str, ...]) -> tuple[float | None, float]:
     """Return the share of a covariate's variance, and the bits of it, that those outside its group leave."""
     sample = study.sample
     values = _values(sample, name)
     levels, level = np.unique(values, return_inverse=True)
-    known, amount = ~np.isnan(values), name in sample.numbers and name not in study.description.fixed_effects
+    known, amount = ~np.isnan(values), name in sample.numbers and name not in study.always_levels
     if len(levels) <= (2 + (not known.all()) if amount else MOST_DUMMIES):
         target, actual = Target(name, lambda _: level, len(levels)), np.eye(len(levels))[level]
     elif amount:
         target, actual = Target(name, lambda _: values), values[:, None]
     else:
         return None, math.inf
-    fit, weight = Fit(study, target, (), group, Default(False, study.seed), None), sample.weight[known]
+    fit, weight = Fit(study, target, (), group, Default()), sample.weight[known]
     left = weight @ fit.residuals(sample, 0)[known] ** 2
     whole = weight @ (actual[known] - np.average(actual[known], 0, weight)) ** 2
     bits = np.average(fit.losses(sample, 0), weights=sample.weight) if target.levels else math.inf

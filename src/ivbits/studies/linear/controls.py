@@ -14,8 +14,8 @@ from ivbits.core.arrays import Floats, Indices
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import SMALL_BLOCK, is_function, renumbered, spread_over
 from ivbits.studies.linear.learners import Learner, Lesson, Predict
+from ivbits.studies.nuisance.learners import leftovers
 from ivbits.studies.nuisance.learners.features import Features
-from ivbits.studies.nuisance.learners.leftovers import smoothers
 from ivbits.studies.nuisance.shared_error import beyond_noise
 
 # A learner joins if its held-out predictions go with any target by this many standard errors.
@@ -135,7 +135,7 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
     if names or factors:
         added = Columns(factors, np.mean(columns, axis=0) if names else design.responses[:, :0])
         design = replace(design, controls=design.controls + added)
-    missed = _missed(design, features, splits[0][first], school.seed) if school.allows else ()
+    missed = _missed(design, features, splits[0][first]) if school.allows else ()
     return Learnt(design, tuple(names), np.mean(shared, axis=0) if shared else None, missed)
 
 
@@ -214,16 +214,7 @@ def _shared(controls: Projection, columns: Floats, each_fold: Floats, left: Floa
     return np.array([mass * found[:, 0] @ found[:, 1:], covariance])
 
 
-def _missed(design: Design, features: Features, fold: Indices, seed: int) -> tuple[Floats, ...]:
-    left, weight = design.residuals[: len(fold)], design.sample.mass[: len(fold)]
-    basis, found = design.stage.controls.basis, []
-    # Rounded, or the last digits would break the ties of a discrete covariate.
-    fitted = (
-        (basis[: len(fold)] @ ((basis.T * design.sample.mass) @ design.responses)).astype("f4").astype(float)
-    )
-    for smooth in smoothers(features, fitted, seed):
-        found.append(np.zeros(left.shape))
-        for held in range(fold.max() + 1):
-            others = weight * (fold != held)
-            found[-1][fold == held] = smooth(others, others[:, None] * left)[fold == held]
-    return tuple(found)
+def _missed(design: Design, features: Features, parts: Indices) -> tuple[Floats, ...]:
+    first, basis, mass = slice(len(parts)), design.stage.controls.basis, design.sample.mass
+    fitted = basis[first] @ ((basis.T * mass) @ design.responses)
+    return tuple(leftovers.missed(features, fitted, design.residuals[first], mass[first], [parts]))

@@ -8,14 +8,14 @@ import numpy as np
 
 from ivbits.complier.projection import Projection, orthonormal
 from ivbits.core.arrays import Floats
+from ivbits.errors import InputError, Parameter
+from ivbits.studies.nuisance.learners.estimator import Estimator, classifies
 from ivbits.studies.nuisance.learners.features import Features
-from ivbits.studies.nuisance.learners.models import Estimator
-from ivbits.studies.nuisance.learners.terms import Residual, Terms
+from ivbits.studies.nuisance.learners.terms import ROUNDS, Terms, Waves
 
 # Returns axes (row, target).
 Predict = Callable[[Features], Floats]
 
-_ROUNDS = 5
 # Each penalty is the number of rows that a term needs to be half trusted. That of the rules is for each tree.
 _RIDGE, _RULE_RIDGE = 4.0, 8.0
 _ROWS_FOR_A_PRODUCT = 2
@@ -65,8 +65,8 @@ def splines(lesson: Lesson) -> Predict | None:
     """Fit the curves, products and surfaces that any target's residuals call for."""
     features, left, predict = lesson.features, lesson.left, None
     terms = Terms(features, lesson.weight)
-    for _ in range(_ROUNDS):
-        if not sum(terms.grow(features, Residual(pull, pull**2)) for pull in left.T * lesson.weight):
+    for _ in range(ROUNDS):
+        if not terms.grow_any(features, left * lesson.weight[:, None]):
             break
         predict, left = lesson.regress(partial(_beyond_lines, terms))
     lesson.codes.extend(at for at in terms.factors if features.factors[at].optional)
@@ -79,18 +79,12 @@ def _beyond_lines(terms: Terms, features: Features) -> Floats:
 
 def index_curves(lesson: Lesson) -> Predict:
     """Fit a curve in each target's linear fit, as where a chance levels off."""
-    values, angles = lesson.features.values, np.linspace(0, np.pi, 257)
+    values = lesson.features.values
     slopes = lesson.slopes(
         lesson.controls.effects.residuals(values), lesson.controls.effects.residuals(lesson.targets)
     )
-    knots = np.quantile(values @ slopes, angles / np.pi, axis=0)
-    orders = np.arange(1, round(len(values) ** 0.25) + 1)
-
-    def waves(some: Features) -> Floats:
-        ranks = (np.interp(*one, angles) for one in zip((some.values @ slopes).T, knots.T, strict=True))
-        return np.hstack([np.cos(np.outer(rank, orders)) for rank in ranks])
-
-    return lesson.regress(waves)[0]
+    curves = [(one, Waves.of(values @ one, round(len(values) ** 0.25))) for one in slopes.T]
+    return lesson.regress(lambda some: np.hstack([waves(some.values @ one) for one, waves in curves]))[0]
 
 
 def all_products(lesson: Lesson) -> Predict | None:
@@ -144,15 +138,22 @@ def rules(lesson: Lesson) -> Predict:
 
 def users(estimator: Estimator, lesson: Lesson) -> Predict:
     """Fit a user's regressor to what is left of each target, or a classifier to each target that has two values."""
-    features, classifies = lesson.features, hasattr(estimator.estimator, "predict_proba")
+    binary = classifies(estimator.estimator)
     models = [
         estimator.fit(
-            features, 1.0 * (one > one.min()) if classifies else one, lesson.weight, binary=classifies
+            lesson.features, 1.0 * (one > one.min()) if binary else one, lesson.weight, binary=binary
         )
-        if not classifies or len(np.unique(one)) == 2
+        if not binary or len(np.unique(one)) == 2
         else None
-        for one in (lesson.targets if classifies else lesson.left).T
+        for one in (lesson.targets if binary else lesson.left).T
     ]
+    if estimator.alone and not any(models):
+        raise InputError(
+            "The ",
+            Parameter("learner"),
+            f" {estimator.name} is a classifier, but none of the instrument, the treatment and the outcome has two "
+            "values. Give a regressor too.",
+        )
     return lambda some: np.column_stack([model(some) if model else np.zeros(len(some)) for model in models])
 
 

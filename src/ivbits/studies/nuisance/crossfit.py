@@ -1,42 +1,34 @@
-"""A study's rows, their folds, and every fit that has been made on them."""
+"""A study's rows, and every nuisance model that has been fitted to them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import sparse
 
-from ivbits.core.arrays import Floats, Indices, Mask, normalised
+from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.core.description import Description
 from ivbits.core.variable import Variable
 from ivbits.data.rows import Rows
 from ivbits.data.rows.people import AXES, People
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.mean import Estimate, Mean, pooled
 from ivbits.studies.benchmark import Yardstick, with_transforms
 from ivbits.studies.nuisance.fit import Fit, Target
 from ivbits.studies.nuisance.folds import Folds
-from ivbits.studies.nuisance.learners.choice import Contest, Learners
-from ivbits.studies.nuisance.learners.features import Coding, Features
-from ivbits.studies.nuisance.learners.models import Learner
+from ivbits.studies.nuisance.learners.choice import Learners, loses
+from ivbits.studies.nuisance.learners.models import Default, Learner
 from ivbits.studies.nuisance.overlap import overlap
+from ivbits.studies.nuisance.propensity import Propensity
+from ivbits.studies.nuisance.splits import Splits
 
 _Key = tuple[str, tuple[str, ...], tuple[str, ...]]
-_ROWS_IN_A_LARGE_LEVEL, _GROUPS_OF_LEVELS = 100, 5
 
 
-class CrossFit:
-    """Rows, and predictions for each by models that never saw it. A fit is made when first needed, and kept.
+class CrossFit(Splits):
+    """Rows, and predictions for each by models that never saw it. A model is fitted when first needed, and kept.
 
     Attributes:
-        sample: The rows that are in memory, which the models learn from. They are all the rows of most studies.
-        variables: Each column's levels, by its name. A continuous column has none.
-        numeric, always_levels: The covariates that are used as numbers, and those whose every level has an effect.
-        parts: The number of folds that was asked for.
         possible: The pairs of instrument and treatment that the design allows. Axes (z, x).
         with_lost: The study together with those who lack only an outcome, if there are any and all have a place.
     """
@@ -45,98 +37,20 @@ class CrossFit:
     _seen: "CrossFit | None" = None  # In such a study, the one without them.
 
     def __init__(self, people: People, folds: Folds, learners: Learners, empty: Mask | None = None) -> None:
-        self._people, self._folds, self.learners = people, folds, learners
-        self.numeric, self.always_levels, self.parts = people.numeric, people.always_levels, folds.asked
-        self.sample, self.variables = people.store.sample, people.variables
-        self.folds, self.repeats = folds.count, folds.repeats
+        super().__init__(people, folds, learners.checked)
+        self.learners, self.seed = learners, learners.seed
         self.empty_by_design = np.zeros(people.description.cells.shape[1:], bool) if empty is None else empty
         self.possible: Mask = np.asarray(~self.empty_by_design.all(axis=2))
-        self._coding = Coding(self.sample, people.numeric, people.sizes, people.description.fixed_effects)
-        self._sample_features = self._coding.features(self.sample)
-        self._latest = self.sample, self._sample_features
         self._fits: dict[_Key, Fit] = {}
-        self._contests: dict[_Key, Contest] = {}
+        self._contests: dict[_Key, tuple[Fit, Fit]] = {}
+        self._rejected: dict[_Key, str] = {}
         self._yardsticks: dict[tuple[object, ...], Yardstick] = {}
 
     def keep_lost(self, everyone: "CrossFit") -> None:
         """Take another study as `with_lost`."""
         self.with_lost, everyone._seen = everyone, self
-
-    @property
-    def seed(self) -> int:
-        """The seed of anything that learns from the rows."""
-        return self.learners.seed
-
-    @property
-    def multiple(self) -> float:
-        """How many rows the study has for each in its sample."""
-        described = self._people.description
-        return (described.n + described.lost * (self._seen is not None)) / len(self.sample)
-
-    @property
-    def learns(self) -> bool:
-        """Whether there are learners whose error is allowed for. An unchecked one is taken to be right."""
-        return self.learners.checked and bool(self._coding.columns or self._coding.factors)
-
-    @property
-    def can_miss_terms(self) -> bool:
-        """Whether such a learner could miss a curve or a product, which a lone covariate with levels lacks."""
-        columns = self._coding.columns
-        several = (
-            len({one.covariate for one in columns} | {one.covariate for one in self._coding.factors}) > 1
-        )
-        return self.learns and (several or any(column.curves for column in columns))
-
-    def batches(self) -> Iterator[Rows]:
-        """Yield every row once, starting with the `sample`."""
-        return map(self._folds.pieces, self._people.store)
-
-    def fold_of(self, rows: Rows, repeat: int) -> Indices:
-        """Return each row's fold in one split."""
-        return self._folds.of(rows, repeat)
-
-    def training(self, repeat: int, fold: int) -> Mask:
-        """Return the rows of the sample that a fold's models learn from."""
-        return self._folds.training(repeat, fold)
-
-    def strangers(self) -> Iterator[tuple[Mask, Mask]]:
-        """Yield parts of the sample, each with the rows, if any, whose residuals do not depend on its own.
-
-        Those are in other folds, and in other levels of a fixed effect whose few rows predict each other.
-        """
-        folds, sizes = self.fold_of(self.sample, 0), [factor.size for factor in self._coding.factors]
-        groups = np.zeros_like(folds)
-        if max(sizes, default=0) * _ROWS_IN_A_LARGE_LEVEL > len(folds):
-            groups = self._sample_features.codes[:, np.argmax(sizes)] % _GROUPS_OF_LEVELS
-        for fold, group in np.unique(np.column_stack([folds, groups]), axis=0).tolist():
-            others = self.training(0, fold) & ((groups != group) | ~groups.any())
-            if others.any():
-                yield (folds == fold) & (groups == group), others
-
-    def mean(self, score: Callable[[Rows, int], ArrayLike]) -> Estimate:
-        """Return the mean over all rows and splits of `score(rows, repeat)`, with axes (row) or (row, score)."""
-        means = [Mean() for _ in range(self.repeats)]
-        described = self._people.description
-        stratified = described.outcome_rate is not None and not described.clusters
-        for rows in self.batches():
-            for repeat, mean in enumerate(means):
-                scores = score(rows, repeat)
-                mean.add(rows, np.column_stack([scores, rows.y]) if stratified else scores)
-        return pooled([mean.estimate().given_last() if stratified else mean.estimate() for mean in means])
-
-    def features(self, rows: Rows) -> Features:
-        """Return the covariates as the learners see them."""
-        if rows is self.sample:
-            return self._sample_features
-        latest = self._latest
-        if rows is not latest[0]:
-            latest = self._latest = rows, self._coding.features(rows)
-        return latest[1]
-
-    def design(self, rows: Rows, without: Sequence[str] = ()) -> Any:
-        """Return a sparse matrix for a linear model: ones, the covariates, and dummies, which may be collinear."""
-        ones = sparse.csr_array(np.ones((len(rows), 1)))
-        return sparse.hstack([ones, self.features(rows).without(without).linear()], format="csr")
+        described = everyone._people.description
+        everyone.multiple = (described.n + described.lost) / len(everyone.sample)
 
     @property
     def z(self) -> Target:
@@ -189,55 +103,39 @@ class CrossFit:
     def fit(self, target: Target, given: Sequence[Target] = (), without: Iterable[str] = ()) -> Fit:
         """Predict a target from the covariates, less any named in `without`, and from other targets' levels."""
         key = _key(target, given, without)
-        if key in self._fits:
-            return self._fits[key]
-        if key[2]:
-            # A benchmark compares two fits, which should differ in their covariates alone.
-            fit = self._make(target, given, key[2], self.fit(target, given).chosen)
-        else:
-            contest = self._contest(target, given)
-            fit = contest.own if contest.own is not None and self._is_trusted else contest.safe
-        self._fits[key] = fit
-        return fit
+        if key not in self._fits:
+            if key[2]:
+                # A benchmark compares two fits, which should differ in their covariates alone.
+                self._fits[key] = self._make(target, given, self.fit(target, given).chosen, key[2])
+            else:
+                default, preferred = self._contest(target, given)
+                self._fits[key] = preferred if preferred is default or self._is_trusted else default
+        return self._fits[key]
 
     def _make(
-        self, target: Target, given: Sequence[Target], without: tuple[str, ...], learner: Learner
+        self, target: Target, given: Sequence[Target], learner: Learner, without: tuple[str, ...] = ()
     ) -> Fit:
-        described = self._people.description
-        designed = _key(target, given) == (described.treatment.name, (described.instrument.name,), ())
+        described, key = self._people.description, _key(target, given)[:2]
+        small = self.learns and any(factor.small for factor in self.factors)
+        if key == (described.instrument.name, ()) and (described.randomized or small):
+            lottery = described.fixed_effects if described.randomized else None
+            return Propensity(self, target, without, Default(not described.linear), lottery)
+        designed = key == (described.treatment.name, (described.instrument.name,))
         possible = self.possible if designed and not self.possible.all() else None
-        by_lottery = described.randomized and not given and target.name == described.instrument.name
-        return Fit(
-            self, target, tuple(given), without, learner, possible, self._shares if by_lottery else None
-        )
+        return Fit(self, target, tuple(given), without, learner, possible)
 
-    @cached_property
-    def _strata(self) -> tuple[Indices, Floats]:
-        """The combinations of the fixed effects, and each arm's share of each. Axes (stratum, z)."""
-        each = [(self._stratum(rows), rows.z, rows.weight) for rows in self.batches()]
-        stratum, arm, weight = map(np.concatenate, zip(*each, strict=True))
-        strata, stratum = np.unique(stratum, return_inverse=True)
-        mass = np.zeros((len(strata), self.z.levels or 0))
-        np.add.at(mass, (stratum, arm), weight)
-        return strata, normalised(mass, 1)
-
-    def _stratum(self, rows: Rows) -> Indices:
-        names = self._people.description.fixed_effects
-        levels = [0 * rows.serial, *(rows.levels[name] + 1 for name in names)]
-        return np.asarray(
-            np.ravel_multi_index(levels, [1, *(len(self.variables[name]) + 1 for name in names)])
-        )
-
-    def _shares(self, rows: Rows) -> Floats:
-        strata, shares = self._strata
-        return shares[np.searchsorted(strata, self._stratum(rows))]
-
-    def _contest(self, target: Target, given: Sequence[Target]) -> Contest:
+    def _contest(self, target: Target, given: Sequence[Target]) -> tuple[Fit, Fit]:
+        """Return the default's fit, and then the user's if it holds its own, or else the default's again."""
         key = _key(target, given)
         if key not in self._contests:
-            self._contests[key] = self.learners.contest(
-                partial(self._make, target, given, ()), self.sample, target
-            )
+            default = preferred = self._make(target, given, Default(not self._people.description.linear))
+            if (own := self.learners.own(target)) and not isinstance(default, Propensity):
+                preferred = self._make(target, given, own)
+                if not self.learners.checked:
+                    default = preferred
+                elif loses(preferred, default, self.sample):
+                    preferred, self._rejected[key] = default, own.name
+            self._contests[key] = default, preferred
         return self._contests[key]
 
     @cached_property
@@ -251,23 +149,11 @@ class CrossFit:
             variable: Variable = getattr(self._people.description, role)
             if len(variable) or variable.name in self.sample.numbers:
                 target = self._axis(axis) if len(variable) else self.number(variable.name)
-                if self._contest(target, given).loser is not None:
+                self._contest(target, given)
+                if _key(target, given) in self._rejected:
                     return False
                 given += [target] * bool(len(variable))
         return True
-
-    def unlearnt(self, rows: Rows, repeat: int, fold: int | None = None, without: Sequence[str] = ()) -> Mask:
-        """Return the rows with a level of a fixed effect that their model, or that of `fold`, never saw."""
-        unseen = np.zeros(len(rows), bool)
-        for at, factor in enumerate(self._coding.factors if self.learners.checked else ()):
-            if not factor.optional and factor.covariate not in without:
-                codes = self._sample_features.codes[:, at]
-                seen = [
-                    np.bincount(codes, self.training(repeat, one), factor.size) for one in range(self.folds)
-                ]
-                folds = self.fold_of(rows, repeat) if fold is None else fold
-                unseen |= np.array(seen)[folds, self.features(rows).codes[:, at]] == 0
-        return unseen
 
     def fit_instrument(self, without: Iterable[str] = ()) -> Fit:
         """Fit P(z | v). Axes (row, z)."""
@@ -295,7 +181,9 @@ class CrossFit:
         x, y = treatment or self._in_levels("x"), outcome or self._in_levels("y")
         key = group, x.name, y.name
         if key not in self._yardsticks:
-            self._yardsticks[key] = Yardstick(self, group, (self.z, x, y))
+            order = (self.z, ()), (x, (self.z,)), (y, (self.z, x))
+            fits = [(self.fit(one, given), self.fit(one, given, group)) for one, given in order]
+            self._yardsticks[key] = Yardstick(self, group, fits)
         return self._yardsticks[key]
 
     def _in_levels(self, axis: str) -> Target:
@@ -320,7 +208,7 @@ class CrossFit:
             fitted_rows=len(self.sample),
             empty_by_design=self.empty_by_design if self.empty_by_design.any() else None,
             learners=chosen if described.covariates else {},
-            rejected={_phrase(key): one.loser for key, one in sorted(self._contests.items()) if one.loser},
+            rejected={_phrase(key): name for key, name in sorted(self._rejected.items())},
             checked=self.learners.checked,
             overlap=None if arms is None else overlap(self.sample, arms.predict(self.sample, 0)),
         )

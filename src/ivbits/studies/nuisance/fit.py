@@ -1,27 +1,27 @@
-"""One target, predicted for each row by a model that never saw it."""
+"""A nuisance model: one target, predicted for each row by a model that never saw it."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.core.arrays import Floats, Indices, Mask, normalised
 from ivbits.data.rows import Rows
+from ivbits.studies.nuisance.learners import leftovers
 from ivbits.studies.nuisance.learners.features import Features
-from ivbits.studies.nuisance.learners.leftovers import smoothers
-from ivbits.studies.nuisance.learners.models import Chances, Learner, Model, Predict, certain, in_cell
-
-if TYPE_CHECKING:
-    from ivbits.studies.nuisance.crossfit import CrossFit
+from ivbits.studies.nuisance.learners.models import Chances, Default, Learner, Model, Predict
+from ivbits.studies.nuisance.splits import Splits
 
 # Held-out predictions for the sample are kept if they have at most this many numbers.
 _MOST_KEPT = 2_000_000
-_LEAST_CHANCE = 1e-9
+LEAST_CHANCE = 1e-9
+_threads = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,71 +47,54 @@ class Fit:
     Args:
         without: The covariates to leave out.
         possible: The target's levels that the design allows. Axes (cell of `given`, level).
-        known: Gives the chances, where the design fixes them. Nothing is then learnt.
+
+    Attributes:
+        known: Whether the predictions are exact, so that they leave no bias.
     """
+
+    known = False
 
     def __init__(
         self,
-        study: "CrossFit",
+        study: Splits,
         target: Target,
         given: tuple[Target, ...],
         without: tuple[str, ...],
         learner: Learner,
-        possible: Mask | None,
-        known: Callable[[Rows], Floats] | None = None,
+        possible: Mask | None = None,
     ) -> None:
         self._study, self.target, self.given, self.without = study, target, given, without
-        self.chosen, self._possible, self.known = learner, possible, known
+        self.chosen, self.learner, self._possible = learner, learner.name, possible
         self._shape = tuple(one.levels or 0 for one in given)
         self._last = () if target.levels is None else (target.levels,)
         self._models: dict[tuple[int, int], Predict] = {}
         self._kept: dict[tuple[int, bool], Floats] = {}
 
-    @property
-    def learner(self) -> str:
-        """The name of the learner."""
-        return "the arms' shares" if self.known else self.chosen.name
-
-    def predict(self, rows: Rows, repeat: int, fold: int | None = None) -> Floats:
-        """Predict for every cell of what is given. Axes (row, *levels given, level of the target, if any).
-
-        Each row gets the model that held it out, unless `fold` names the model to use for all.
-        """
+    def predict(self, rows: Rows, repeat: int) -> Floats:
+        """Predict for every cell of what is given. Axes (row, *levels given, level of the target, if any)."""
         if not self.given:
-            return self.observed(rows, repeat, fold)
-        return self._predict(rows, repeat, fold, own=False).reshape(len(rows), *self._shape, *self._last)
+            return self.observed(rows, repeat)
+        return self._held_out(rows, repeat, own=False).reshape(len(rows), *self._shape, *self._last)
 
-    def observed(self, rows: Rows, repeat: int, fold: int | None = None) -> Floats:
+    def observed(self, rows: Rows, repeat: int) -> Floats:
         """Predict for each row's own cell. Axes (row, level of the target, if any).
 
         No one can be compared with a row whose fixed effect was never learnt. If nothing is given, such a row is
         predicted to be what it is, as in a regression with dummies. For the instrument, that says it has no overlap.
         """
-        predicted = self._own(rows, repeat, fold)
-        if (
-            self.given
-            or self.known
-            or not (alone := self._study.unlearnt(rows, repeat, fold, self.without)).any()
-        ):
-            return predicted
-        actual, predicted = self._actual(rows)[alone], predicted.copy()
-        predicted[alone] = normalised(actual + _LEAST_CHANCE, 1) if self._last else np.nan_to_num(actual)
+        predicted = self._held_out(rows, repeat, own=True).reshape(len(rows), *self._last)
+        if not self.given and (alone := self._alone(rows, repeat)).any():
+            actual, predicted = self._actual(rows)[alone], predicted.copy()
+            predicted[alone] = normalised(actual + LEAST_CHANCE, 1) if self._last else np.nan_to_num(actual)
         return predicted
 
-    def residuals(self, rows: Rows, repeat: int, fold: int | None = None) -> Floats:
+    def residuals(self, rows: Rows, repeat: int) -> Floats:
         """Return the target less its prediction. For levels, the target is a dummy for each."""
-        return self._actual(rows) - self.observed(rows, repeat, fold)
+        return self._actual(rows) - self.observed(rows, repeat)
 
-    def losses(self, rows: Rows, repeat: int, fold: int | None = None) -> Floats:
+    def losses(self, rows: Rows, repeat: int) -> Floats:
         """Return each row's loss, or 0 where its target is missing."""
-        predicted, values = self._own(rows, repeat, fold), self._values(rows)
-        if self.target.levels is None:
-            return np.where(np.isnan(values), 0.0, (values - predicted) ** 2)
-        return np.asarray(-np.log2(predicted[np.arange(len(rows)), values]))
-
-    def forget_predictions(self) -> None:
-        """Drop what was kept, after a change to the learner's models."""
-        self._kept.clear()
+        return self._losses(rows, self._held_out(rows, repeat, own=True))
 
     @cached_property
     def loss(self) -> float:
@@ -121,19 +104,14 @@ class Fit:
         return float(np.average(losses, weights=sample.weight))
 
     @cached_property
-    def training_loss(self) -> float:
-        """The models' mean loss on the rows that they saw."""
-        study, total, weights = self._study, 0.0, 0.0
-        for repeat, fold in np.ndindex(study.repeats, study.folds):
-            weight = study.sample.weight * study.training(repeat, fold)
-            total += float(weight @ self.losses(study.sample, repeat, fold))
-            weights += weight.sum()
-        return float(total / weights)
-
-    @property
     def allowance(self) -> float:
         """How far the held-out loss exceeds the training loss, which measures the models' own error."""
-        return max(self.loss - self.training_loss, 0.0)
+        study, sample, total, weights = self._study, self._study.sample, 0.0, 0.0
+        for repeat, fold in np.ndindex(study.repeats, study.folds):
+            weight = sample.weight * study.training(repeat, fold)
+            total += float(weight @ self._losses(sample, self._in_sample(repeat, fold)))
+            weights += weight.sum()
+        return max(self.loss - float(total / weights), 0.0)
 
     @cached_property
     def relative_error(self) -> float:
@@ -142,10 +120,9 @@ class Fit:
         It is measured by how two folds' models differ, given the share of their rows that they do not have in common.
         """
         study, sample = self._study, self._study.sample
-        apart = (self._own(sample, 0, 0) - self._own(sample, 0, 1)).reshape(len(sample), -1)
+        apart = (self._in_sample(0, 0) - self._in_sample(0, 1))[:, 0]
         for level in study.features(sample).codes.T:
-            means = np.column_stack([np.bincount(level, one) for one in apart.T])
-            apart = apart - (means / np.bincount(level).clip(1)[:, None])[level]
+            apart = FixedEffects([level], np.ones(len(level))).residuals(apart)
         unshared = (study.training(0, 0) ^ study.training(0, 1)).sum() / max(study.training(0, 0).sum(), 1)
         left = unshared * np.nansum(self.residuals(sample, 0) ** 2)
         return float((apart**2).sum() / left) if left else 0.0
@@ -160,69 +137,85 @@ class Fit:
 
     @cached_property
     def missed(self) -> list[Floats]:
-        """Predictions of `mean_residuals`, each row's from rows unrelated to it, by each of a few smoothers."""
-        study, sample, residuals, found = self._study, self._study.sample, self.mean_residuals, []
-        cells = self.predict(sample, 0).reshape(len(sample), math.prod(self._shape), -1)
-        for smooth in smoothers(study.features(sample), cells.mean(axis=1)[:, len(self._last) :], study.seed):
-            found.append(np.zeros(residuals.shape))
-            for held, others in study.strangers():
-                weight = sample.weight * others
-                found[-1][held] = smooth(weight, weight[:, None] * residuals)[held]
-        return found
+        """Predictions of `mean_residuals`, each row's from rows unrelated to it, by each of a few smoothers.
 
-    def _own(self, rows: Rows, repeat: int, fold: int | None) -> Floats:
-        return self._predict(rows, repeat, fold, own=True).reshape(len(rows), *self._last)
+        The smoothers follow a model of the whole sample, which is the same whatever the splits.
+        """
+        study, sample, features = self._study, self._study.sample, self._features(self._study.sample)
+        model = self._fitted(
+            self.chosen if isinstance(self.chosen, Default) else Default(), sample.weight > 0
+        )
+        small = [factor.small for factor in features.factors]
+        fitted = self._cells(model, replace(features, codes=np.where(small, -1, features.codes)), own=False)
+        fitted = fitted.mean(axis=1)[:, len(self._last) :]
+        return leftovers.missed(features, fitted, self.mean_residuals, sample.weight, study.related)
+
+    def _alone(self, rows: Rows, repeat: int) -> Mask:
+        return self._study.unlearnt(rows, repeat, self.without)
+
+    def _values(self, rows: Rows) -> NDArray[Any]:
+        return np.asarray(self.target.values(rows), float if self.target.levels is None else np.intp)
 
     def _actual(self, rows: Rows) -> Floats:
         values = self._values(rows)
         return values if self.target.levels is None else np.eye(self.target.levels)[values]
 
-    def _values(self, rows: Rows) -> NDArray[Any]:
-        return np.asarray(self.target.values(rows), float if self.target.levels is None else np.intp)
+    def _losses(self, rows: Rows, predicted: Floats) -> Floats:
+        values = self._values(rows)
+        if self.target.levels is None:
+            return np.where(np.isnan(values), 0.0, (values - predicted[:, 0, 0]) ** 2)
+        return np.asarray(-np.log2(predicted[np.arange(len(rows)), 0, values]))
 
     def _features(self, rows: Rows) -> Features:
         cell: Indices | int = 0
         for one, size in zip(self.given, self._shape, strict=True):
             cell = cell * size + np.asarray(one.values(rows), np.intp)
-        return in_cell(self._study.features(rows).without(self.without), cell, math.prod(self._shape))
+        return self._study.features(rows).without(self.without).in_cell(cell, math.prod(self._shape))
+
+    def _fitted(self, learner: Learner, seen: Mask) -> Predict:
+        sample, levels = self._study.sample, self.target.levels
+        values = self._values(sample)
+        seen = seen & ~np.isnan(values)
+        data = learner, self._features(sample).take(seen), values[seen], sample.weight[seen]
+        # More threads would round differently, and the search for dual variables magnifies that.
+        with _threads().limit(limits=1, user_api="blas"):
+            return Model(*data, binary=False) if levels is None else Chances(*data, levels)
 
     def _model(self, repeat: int, fold: int) -> Predict:
-        if self.target.levels == 1:
-            return certain
         if (repeat, fold) not in self._models:
-            sample = self._study.sample
-            values = self._values(sample)
-            seen = self._study.training(repeat, fold) & ~np.isnan(values)
-            data = self.chosen, self._features(sample).take(seen), values[seen], sample.weight[seen]
-            levels = self.target.levels
-            # More threads would round differently, and the search for prices magnifies that.
-            with threadpool_limits(1, "blas"):
-                self._models[repeat, fold] = (
-                    Model(*data, binary=False) if levels is None else Chances(*data, levels)
-                )
+            self._models[repeat, fold] = self._fitted(self.chosen, self._study.training(repeat, fold))
         return self._models[repeat, fold]
 
-    def _predict(self, rows: Rows, repeat: int, fold: int | None, *, own: bool) -> Floats:
+    def _cells(self, model: Predict, features: Features, *, own: bool) -> Floats:
         """Return predictions with axes (row, cell, level), where `own` leaves one cell."""
-        if self.known:
-            return normalised(self.known(rows) + _LEAST_CHANCE, 1)[:, None]
-        keep = rows is self._study.sample and fold is None
-        if keep and (repeat, own) in self._kept:
+        found, allowed = [], self._possible
+        for cell in [features.cell] if own else range(features.cells):
+            value = model(features.in_cell(cell, features.cells)).reshape(len(features), -1)
+            found.append(value if allowed is None else normalised(value * allowed[cell], 1))
+        return np.stack(found, axis=1)
+
+    def _in_sample(self, repeat: int, fold: int) -> Floats:
+        return self._cells(self._model(repeat, fold), self._features(self._study.sample), own=True)
+
+    def _held_out(self, rows: Rows, repeat: int, *, own: bool) -> Floats:
+        """Predict each row by the model that never saw it.
+
+        The propensity score is given the arms' counts in a small level. So in a tiny one, an effect that was learnt
+        from the other rows would tell of the row's own arm, and it is withheld. The training loss keeps it, and so the
+        `allowance` charges for all that it would have told.
+        """
+        study = self._study
+        if rows is study.sample and (repeat, own) in self._kept:
             return self._kept[repeat, own]
-        features = self._features(rows)
-        folds = self._study.fold_of(rows, repeat) if fold is None else np.full(len(rows), fold)
+        features, folds = self._features(rows), study.fold_of(rows, repeat)
+        features = replace(features, codes=features.codes.copy())
+        for factor, codes in zip(features.factors, features.codes.T, strict=True):
+            codes[study.tiny[factor.covariate][codes] & bool(self.given and self._last)] = -1
         predicted = np.empty((len(rows), 1 if own else features.cells, self.target.levels or 1))
-        for held in np.unique(folds).tolist():
-            model, among = self._model(repeat, held), folds == held
-            part = features.take(among) if fold is None else features
-            for cell in range(predicted.shape[1]):
-                placed = part if own else in_cell(part, cell, features.cells)
-                value = model(placed).reshape(len(part), -1)
-                allowed = self._possible
-                predicted[among, cell] = (
-                    value if allowed is None else normalised(value * allowed[placed.cell], 1)
-                )
-        if keep and predicted.size <= _MOST_KEPT:
+        for fold in np.unique(folds).tolist():
+            held = folds == fold
+            predicted[held] = self._cells(self._model(repeat, fold), features.take(held), own=own)
+        if rows is study.sample and predicted.size <= _MOST_KEPT:
             predicted.flags.writeable = False
             self._kept[repeat, own] = predicted
         return predicted

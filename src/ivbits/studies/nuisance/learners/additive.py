@@ -1,10 +1,9 @@
-"""The default learner's first stage: a penalised linear or logistic model that grows as the data ask.
+"""The default learner: a penalised linear or logistic model that grows as the data ask.
 
 It starts with a term for each column, cell and fixed effect. Each round adds the terms that the residuals call for,
 and fits again. Noise lets few in, so the model stays small, and its training loss stays near its held-out loss.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,105 +11,124 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.special import expit
 
-from ivbits.core.arrays import Floats
+from ivbits.core.arrays import Floats, Indices
+from ivbits.inference.variance import crossed
 from ivbits.studies.nuisance.learners.features import Features
-from ivbits.studies.nuisance.learners.terms import Residual, Terms
+from ivbits.studies.nuisance.learners.terms import ROUNDS, Residual, Terms, pair_products
 
-_ROUNDS = 5
 _MOST_DENSE_CELLS = 40
 # The penalty is a normal prior, on the log-odds or on a target of variance 1. The columns share this variance.
 _PRIOR_VARIANCE = 4.0
 _CELL_PRIOR_SD = 10.0
-# Fixed effects are hardly shrunk, since what shrinking leaves of them confounds the instrument.
-_LEVEL_PRIOR_VARIANCE = {True: 4.0, False: 100.0}
-_NEWTON_STEPS = 30
-_NEWTON_TOLERANCE = 1e-3
-_HALVINGS = 20
+# Fixed effects are hardly shrunk, since what shrinking leaves of them is confounding. Small ones, in a model of a
+# chance, are the exception: the bounds charge for that model's divergence, which their noise would swamp.
+_LEVEL_PRIOR_SD = {True: 2.0, False: 10.0}
+# Their variance is then taken this many standard errors above its estimate.
+_SPREAD_MARGIN = 2.0
+_NEWTON_STEPS, _NEWTON_TOLERANCE, _HALVINGS = 30, 2e-3, 20
 
 
 class Additive:
-    """A fitted model of the log-odds of a binary target, or of the mean of one with variance 1."""
+    """A fitted model of the chance of a binary target, or of the mean of any other."""
 
     def __init__(
         self, features: Features, target: Floats, weight: Floats, *, binary: bool, grows: bool
     ) -> None:
-        self._binary = binary
-        self._terms = Terms(features, weight)
-        for remaining in reversed(range(_ROUNDS if grows else 1)):
-            self._fit(self._design(features), features, target, weight)
-            mean = expit(self.fitted) if binary else self.fitted
+        self._binary, self._terms = binary, Terms(features, weight)
+        self._centre, self._scale = (0.0, 1.0) if binary else (float(target.mean()), float(target.std()))
+        target, fitted = (target - self._centre) / self._scale, np.zeros(len(target))
+
+        def refit() -> Residual:
+            self._slopes, self._effects, fitted[:] = _newton(
+                *self._design(features), target, weight, fitted, binary=binary
+            )
+            mean = expit(fitted) if binary else fitted
             variance = mean * (1 - mean) if binary else (target - mean) ** 2
-            residual = Residual(weight * (target - mean), weight**2 * variance)
-            if not remaining or not self._terms.grow(features, residual):
+            return Residual(weight * (target - mean), weight**2 * variance)
+
+        small = np.array([binary and factor.small for factor in features.factors], bool)
+        self._spreads = np.where(small, 0.0, _LEVEL_PRIOR_SD[binary])
+        residual = refit()
+        if small.any():
+            self._spreads[small] = [
+                max(_spread(level, residual, weight) for level in (codes, crossed(codes, features.cell)))
+                for codes in features.codes.T[small]
+            ]
+            residual = refit()
+        for _ in range(grows * (ROUNDS - 1)):
+            if not self._terms.grow(features, residual):
                 break
+            residual = refit()
+        if grows and self._terms.bend(features, residual, self._slopes[: len(features.columns)]):
+            refit()
 
-    def predict(self, features: Features) -> Floats:
-        """Return the log-odds or the mean."""
-        return self._predict(self._design(features), features)
+    def __call__(self, features: Features) -> Floats:
+        design, dummies = self._design(features)
+        value = design @ self._slopes + (0.0 if dummies is None else dummies @ self._effects)
+        return np.asarray(expit(value) if self._binary else self._centre + self._scale * value)
 
-    def _predict(self, design: Floats, features: Features) -> Floats:
-        levels = 0.0 if (dummies := self._dummies(features)) is None else dummies @ self._effects
-        return np.asarray(self._intercept + design @ self._slopes + levels)
-
-    def _design(self, features: Features) -> Floats:
-        """Return the terms, each scaled by its prior's standard deviation."""
-        scale = np.sqrt(_PRIOR_VARIANCE / max(len(features.columns), 4))
-        cells = (
-            np.eye(features.cells)[features.cell]
-            if features.cells <= _MOST_DENSE_CELLS
-            else np.ones((len(features), 1))
-        )
-        return np.hstack([self._terms.design(features) * scale, np.asfortranarray(cells) * _CELL_PRIOR_SD])
-
-    def _dummies(self, features: Features) -> Any:
-        """Return the dummies of the factors, and of the cells if they are many, or None if there are neither."""
-        parts = [features.dummies(self._terms.factors)] if self._terms.factors else []
-        if features.cells > _MOST_DENSE_CELLS:
-            parts.append(sparse.eye_array(features.cells, format="csr")[features.cell])
-        return sparse.hstack(parts, format="csr") if parts else None
-
-    def _fit(self, design: Floats, features: Features, target: Floats, weight: Floats) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression, Ridge
-
-        if (dummies := self._dummies(features)) is not None:
-            self._intercept = 0.0
-            self._slopes, self._effects = _newton(design, dummies, target, weight, binary=self._binary)
-        else:
-            model = LogisticRegression(solver="newton-cholesky") if self._binary else Ridge()
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(design, target, sample_weight=weight)
-            self._intercept, self._slopes = np.ravel(model.intercept_)[0], model.coef_.ravel()
-        self.fitted = self._predict(design, features)
+    def _design(self, features: Features) -> tuple[Floats, Any]:
+        """Return the dense terms, and any sparse dummies, each scaled by its prior's standard deviation."""
+        factors, few = self._terms.factors, features.cells <= _MOST_DENSE_CELLS
+        terms = self._terms.design(features) * np.sqrt(_PRIOR_VARIANCE / max(len(features.columns), 4))
+        cells = np.eye(features.cells)[features.cell] if few else np.ones((len(features), 1))
+        dummies = [features.dummies(factors, self._spreads[factors])] if factors else []
+        if not few:
+            dummies.append(features.cell_dummies() * _LEVEL_PRIOR_SD[self._binary])
+        return np.hstack([terms, cells * _CELL_PRIOR_SD]), sparse.hstack(dummies, "csr") if dummies else None
 
 
-def _newton(design: Floats, dummies: Any, target: Floats, weight: Floats, *, binary: bool) -> list[Floats]:
-    """Return the slopes and the levels' effects. Each step eliminates the levels, which scikit-learn's cannot do."""
-    design, precision = np.ascontiguousarray(design), 1 / _LEVEL_PRIOR_VARIANCE[binary]
+def _spread(level: Indices, residual: Residual, weight: Floats) -> float:
+    """Return an upper limit on the deviation of the levels' effects, from how a level's residuals go together."""
+    agreement, error = pair_products(level, residual.value)
+    information = pair_products(level, residual.variance / weight)[0]
+    variance = (max(agreement, 0) + _SPREAD_MARGIN * error) / information if information > 0 else np.inf
+    return float(min(np.sqrt(variance), _LEVEL_PRIOR_SD[True]))
+
+
+def _newton(
+    design: Floats, dummies: Any, target: Floats, weight: Floats, fitted: Floats, *, binary: bool
+) -> list[Floats]:
+    """Return the slopes, the dummies' effects and the fitted values, starting from some others.
+
+    Each step eliminates the dummies, which scikit-learn's solvers cannot do. Their checks also outlast a small fit.
+    """
 
     def objective(slopes: Floats, effects: Floats, fitted: Floats) -> float:
         losses = np.logaddexp(0, fitted) - target * fitted if binary else (target - fitted) ** 2 / 2
-        return float(weight @ losses + (slopes @ slopes + precision * effects @ effects) / 2)
+        return float(weight @ losses + (slopes @ slopes + effects @ effects) / 2)
 
-    point: list[Floats] = [np.zeros(size) for size in (design.shape[1], dummies.shape[1], len(target))]
+    levels = 0 if dummies is None else dummies.shape[1]
+    point: list[Floats] = [np.zeros(size) for size in (design.shape[1], levels, len(target))]
+    least = objective(*point)
     for _ in range(_NEWTON_STEPS if binary else 1):
-        fitted, before = point[2], objective(*point)
         mean = expit(fitted) if binary else fitted
         curvature = weight * mean * (1 - mean) if binary else weight
-        pull, root = curvature * fitted + weight * (target - mean), np.sqrt(curvature)[:, None]
-        dense, thin = design * root, (dummies * root).tocsr()
-        levels = splu((thin.T @ thin + precision * sparse.eye_array(thin.shape[1])).tocsc(), "MMD_AT_PLUS_A")
-        cross = thin.T @ dense
-        absorbed, alone = levels.solve(cross), levels.solve(dummies.T @ pull)
-        normal = dense.T @ dense + np.eye(design.shape[1]) - cross.T @ absorbed
-        slopes = np.linalg.solve(normal, design.T @ pull - cross.T @ alone)
-        effects = alone - absorbed @ slopes
-        trial = [slopes, effects, design @ slopes + dummies @ effects]
+        trial = _ridge(design, dummies, curvature, curvature * fitted + weight * (target - mean))
+        moved = curvature @ (trial[2] - fitted) ** 2
         for _ in range(_HALVINGS):
-            if (after := objective(*trial)) <= before:
-                point = trial
+            if (value := objective(*trial)) <= least:
+                point, least = trial, value
                 break
             trial = [(old + new) / 2 for old, new in zip(point, trial, strict=True)]
-        if before - after < _NEWTON_TOLERANCE * curvature.sum():
+        fitted = point[2]
+        if moved < _NEWTON_TOLERANCE * curvature.sum():
             break
-    return point[:2]
+    return point
+
+
+def _ridge(design: Floats, dummies: Any, weight: Floats, pull: Floats) -> list[Floats]:
+    """Solve weighted least squares with a unit penalty, where `pull` is the weight times the target."""
+    root = np.sqrt(weight)[:, None]
+    dense = design * root
+    normal = dense.T @ dense + np.eye(design.shape[1])
+    if dummies is None:
+        slopes: Any = np.linalg.solve(normal, pull @ design)
+        return [slopes, slopes[:0], design @ slopes]
+    thin = (dummies * root).tocsr()
+    levels = splu((thin.T @ thin + sparse.eye_array(thin.shape[1])).tocsc(), "MMD_AT_PLUS_A")
+    cross = thin.T @ dense
+    absorbed, alone = levels.solve(cross), levels.solve(pull @ dummies)
+    slopes = np.linalg.solve(normal - cross.T @ absorbed, pull @ design - alone @ cross)
+    effects = alone - absorbed @ slopes
+    return [slopes, effects, design @ slopes + dummies @ effects]

@@ -1,7 +1,7 @@
 """Covariates as arrays for a learner. The coding looks at the covariates alone, so every fold shares it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,12 +10,16 @@ from scipy import sparse
 
 from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.data.rows import Rows
+from ivbits.data.rows.people import People
 
 # A covariate with more levels than this is a fixed effect, and not a set of dummies.
 MOST_DUMMIES = 12
+# A fixed effect is small if its levels average fewer people than this.
+LARGE_LEVEL = 100
 _QUANTILES = np.array([0, 0.001, 0.003, *np.linspace(0.01, 0.99, 50), 0.997, 0.999, 1])
 _SPLINE_KNOTS = (9, 25)
 _WAVES = 9
+_BY_ROW = ("values", "places", "codes", "cell")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,7 @@ class Factor:
     covariate: str
     size: int
     optional: bool
+    small: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,8 @@ class Features:
     Attributes:
         values: Centred and scaled. Axes (row, column).
         places: Each value's place among its column's knots, as a fraction. Axes (row, column).
-        codes: The levels of the factors, with the last for a missing value. Axes (row, factor).
+        codes: The levels of the factors, with the last for a missing value, and -1 for one that is withheld.
+            Axes (row, factor).
     """
 
     columns: Sequence[Column]
@@ -76,64 +82,54 @@ class Features:
         return len(self.cell)
 
     def take(self, chosen: Mask | Indices) -> "Features":
-        arrays = (array[chosen] for array in (self.values, self.places, self.codes, self.cell))
-        return Features(self.columns, self.factors, *arrays, self.cells)  # type: ignore[call-arg, arg-type]
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _BY_ROW})
 
     @staticmethod
     def joined(parts: Sequence["Features"]) -> "Features":
-        arrays = zip(*((one.values, one.places, one.codes, one.cell) for one in parts), strict=True)
-        values, places, codes, cell = map(np.concatenate, arrays)
-        return Features(parts[0].columns, parts[0].factors, values, places, codes, cell)
+        whole: Any = {name: np.concatenate([getattr(one, name) for one in parts]) for name in _BY_ROW}
+        return replace(parts[0], **whole)
+
+    def in_cell(self, cell: Indices | int, cells: int) -> "Features":
+        return replace(self, cell=np.broadcast_to(cell, len(self)), cells=cells)
 
     def without(self, covariates: Collection[str]) -> "Features":
         if not covariates:
             return self
         columns = [at for at, one in enumerate(self.columns) if one.covariate not in covariates]
         factors = [at for at, one in enumerate(self.factors) if one.covariate not in covariates]
-        return Features(
-            [self.columns[at] for at in columns],
-            [self.factors[at] for at in factors],
-            *(
-                self.values[:, columns],
-                self.places[:, columns],
-                self.codes[:, factors],
-                self.cell,
-                self.cells,
-            ),
+        return replace(
+            self,
+            columns=[self.columns[at] for at in columns],
+            factors=[self.factors[at] for at in factors],
+            values=self.values[:, columns],
+            places=self.places[:, columns],
+            codes=self.codes[:, factors],
         )
 
-    def dummies(self, factors: Sequence[int]) -> Any:
+    def dummies(self, factors: Sequence[int], scales: Floats | float = 1.0) -> Any:
         """Return a sparse matrix with a column for each level of some factors."""
-        starts = np.cumsum([0, *(self.factors[at].size for at in factors)])
-        columns = (self.codes[:, factors] + starts[:-1]).ravel()
-        ends = np.arange(len(self) + 1) * len(factors)
-        return sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(self), starts[-1]))
+        starts, codes = np.cumsum([0, *(self.factors[at].size for at in factors)]), self.codes[:, factors]
+        entries = ((codes >= 0) * scales).ravel(), (codes.clip(0) + starts[:-1]).ravel()
+        return sparse.csr_array((*entries, np.arange(len(self) + 1) * len(factors)), (len(self), starts[-1]))
 
-    def linear(self) -> Any:
-        """Return the values and the dummies of the fixed effects, as a sparse matrix."""
-        fixed = [at for at, factor in enumerate(self.factors) if not factor.optional]
-        return sparse.hstack([sparse.csr_array(self.values), self.dummies(fixed)], format="csr")
+    def cell_dummies(self) -> Any:
+        return sparse.eye_array(self.cells, format="csr")[self.cell]
 
 
 class Coding:
-    """How each covariate becomes features.
+    """How each covariate becomes features. One of whole numbers may be both a column and a factor."""
 
-    Args:
-        numeric: The covariates that are used as numbers.
-        sizes: The number of levels of those that are used as levels. A covariate may be both.
-        fixed: Those of both kinds whose levels always count.
-    """
-
-    def __init__(
-        self, sample: Rows, numeric: Sequence[str], sizes: dict[str, int], fixed: Collection[str]
-    ) -> None:
+    def __init__(self, people: People) -> None:
+        sample, numeric, sizes = people.store.sample, people.numeric, people.sizes
         self.columns: list[Column] = []
         self.factors: list[Factor] = []
         for name in sorted({*numeric, *sizes}):
             if name in numeric:
                 self.columns += _number_columns(name, sample.numbers[name])
             if sizes.get(name, 0) > MOST_DUMMIES:
-                self.factors.append(Factor(name, sizes[name] + 1, name in numeric and name not in fixed))
+                optional, size = name not in people.always_levels, sizes[name] + 1
+                small = not optional and size * LARGE_LEVEL > people.description.n
+                self.factors.append(Factor(name, size, optional, small))
             elif name not in numeric:
                 levels, counts = np.unique(sample.levels[name], return_counts=True)
                 others = np.arange(len(levels)) != counts.argmax()

@@ -4,7 +4,7 @@ What a model misses in both the instrument and the outcome is bias, while its no
 first term must be clear of noise, and a finer one of the same kind needs much less.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,18 @@ from scipy.special import chdtrc
 from ivbits.core.arrays import Floats, Indices
 from ivbits.studies.nuisance.learners.features import MOST_DUMMIES, Features, at_places
 
-# The p-values that admit a curve or a factor, a finer version of a term, and, over all pairs, a product or a surface.
+# The p-values that admit a curve, a finer version of a term, and, over all pairs, a product or a surface.
 _NEW, _FINER, _NEW_PAIR = 0.003, 0.02, 0.1
+# The same as for a curve, in standard errors.
+_NEW_FACTOR = 2.97
 # A surface has all products of this many waves in each of two columns.
 _SURFACE_WAVES = (2, 4, 6, 9)
 _MOST_PRODUCTS_A_ROUND = 20
 _MOST_SURFACE_TERMS = 160
 _ROWS_FOR_A_TERM = 25
 _TAIL_ROWS = 15
+ROUNDS, INDEX_WAVES = 5, 6
+_ANGLES = np.linspace(0, np.pi, 257)
 
 
 class Residual(NamedTuple):
@@ -30,8 +34,25 @@ class Residual(NamedTuple):
     variance: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class Waves:
+    """Cosines of an index's rank. They span curves in it, as where a chance levels off."""
+
+    quantiles: Floats
+    count: int
+
+    @classmethod
+    def of(cls, index: Floats, count: int = INDEX_WAVES) -> "Waves":
+        return cls(np.quantile(index, _ANGLES / np.pi), count)
+
+    def __call__(self, index: Floats) -> Floats:
+        return np.asarray(
+            np.cos(np.outer(np.interp(index, self.quantiles, _ANGLES), np.arange(self.count) + 1))
+        )
+
+
 class Terms:
-    """Each column, and the curves, products, surfaces and factors that have been added.
+    """Each column, and the curves, products, surfaces, factors and curve in an index that have been added.
 
     A *variable* is a column or, if there are few cells, a cell's dummy. Products and surfaces join two of them.
     """
@@ -41,6 +62,7 @@ class Terms:
         self._curves: dict[int, int] = {}
         self._products: list[tuple[int, int]] = []
         self._surfaces: dict[tuple[int, int], int] = {}
+        self._index: tuple[Floats, Waves] | None = None
         self._range = features.values.min(axis=0), features.values.max(axis=0)
         tail = min(_TAIL_ROWS, len(features) // _ROWS_FOR_A_TERM)
         self._body = np.partition(features.places, (tail, -1 - tail), axis=0)[[tail, -1 - tail]]
@@ -56,6 +78,9 @@ class Terms:
         for pair, count in self._surfaces.items():
             one, other = (_waves(features, variables, at, count) for at in pair)
             parts.append((one.T[:, None] * other.T).reshape(-1, len(features)).T)
+        if self._index:
+            slopes, waves = self._index
+            parts.append(waves(features.values @ slopes))
         return np.hstack(parts)
 
     def _within(self, features: Features) -> Features:
@@ -80,7 +105,7 @@ class Terms:
             for at, factor in enumerate(features.factors)
             if at not in self.factors
             and factor.covariate not in curved
-            and _levels_agree(features.codes[:, at], residual) < _NEW
+            and np.divide(*pair_products(features.codes[:, at], residual.value)) > _NEW_FACTOR
         ]
         self.factors += factors
         each = np.arange(variables.shape[1])
@@ -88,6 +113,18 @@ class Terms:
         surfaces = self._grow_surfaces(features, variables, residual, products)
         self._products += products[:_MOST_PRODUCTS_A_ROUND]
         return bool(curved or factors or products or surfaces)
+
+    def grow_any(self, features: Features, pulls: Floats) -> bool:
+        """Grow for the weighted residuals of several targets. Axes (row, target)."""
+        return bool(sum(self.grow(features, Residual(pull, pull**2)) for pull in pulls.T))
+
+    def bend(self, features: Features, residual: Residual, slopes: Floats) -> bool:
+        """Add a curve in the columns' linear index, if the residuals call for it, and say whether they do."""
+        waves = Waves.of(index := features.values @ slopes)
+        statistic = _statistics(waves(index), np.ones((len(index), 1)), residual).sum()
+        if len(slopes) > 1 and chdtrc(waves.count, statistic) < _NEW:
+            self._index = slopes, waves
+        return self._index is not None
 
     def _grow_curves(self, features: Features, residual: Residual) -> set[str]:
         grown = set()
@@ -154,11 +191,10 @@ def _at_knots(places: Any, residual: Residual, knots: int) -> tuple[Floats, Floa
     )
 
 
-def _levels_agree(codes: Indices, residual: Residual) -> float:
-    """Return the p-value of the test that the residuals of two rows with one level go together."""
-    sums, squares, fourths = (np.bincount(codes, residual.value**power) for power in (1, 2, 4))
-    agreement, variance = (sums**2 - squares).sum(), 2 * (squares**2 - fourths).sum()
-    return float(chdtrc(1, max(agreement, 0) ** 2 / (max(variance, 0) + 1e-300)))
+def pair_products(level: Indices, values: Floats) -> tuple[float, float]:
+    """Return the sum of products over pairs of rows with one level, and its deviation if the values are noise."""
+    sums, squares, fourths = (np.bincount(level, values**power) for power in (1, 2, 4))
+    return (sums**2 - squares).sum(), np.sqrt(2 * abs((squares**2 - fourths).sum())) + 1e-300
 
 
 def _statistics(one: Floats, other: Floats, residual: Residual) -> Floats:
