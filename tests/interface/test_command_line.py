@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from inspect import signature
+from itertools import product
 from pathlib import Path
 from typing import get_args
 
@@ -237,3 +238,19 @@ def test_a_clash_with_no_defiers_names_what_was_typed(limit, capsys):
     assert run_command(f"falsify --example flu --no-defiers {limit}".split()) == 2
     said = capsys.readouterr().err
     assert f"but {limit.split()[0]} lets" in said and "add --exchangeable" in said
+
+
+@pytest.mark.parametrize("reading", [[], ["--covariates", "site"], ["--adjust", "site", "--linear"]])
+def test_the_outcome_rate_is_that_of_the_named_event(trial, answer, reading):
+    cells = [
+        (z, x, case, n)
+        for (z, x, case), n in zip(product((0, 1), repeat=3), (90, 30, 20, 20, 30, 10, 80, 70), strict=True)
+    ]
+
+    def estimate(codes, *event):
+        rows = [f"{z},{x},{codes[case]},{site},{n}" for z, x, case, n in cells for site in "ab"]
+        Path("a.csv").write_text("\n".join(["z,x,y,site,n", *rows]))
+        options = ["a.csv", "-zz", "-xx", "-yy", "--count=n", "--outcome-rate=0.02", *reading, *event]
+        return answer("complier", *options)["complier_effect"]["estimate"]
+
+    assert estimate((2, 1), "--event", 1) == pytest.approx(estimate((0, 1)))

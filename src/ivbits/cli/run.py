@@ -46,23 +46,18 @@ class Run:
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
         self._details, self._data = self._take("details"), None
-        self.outputs = {
-            name: checked_target(self.options.pop(name), endings, overwrite=True)
-            for name, endings in _OUTPUTS.items()
-            if name in self.options
-        }
-        self._check_outputs()
+        self.outputs = {name: self._target(name, place) for name, place in self._take(*_OUTPUTS).items()}
+        if len(set(map(os.path.realpath, self.outputs.values()))) < len(self.outputs):
+            raise click.UsageError("Two outputs have the same file name.")
         if self.options.pop("randomised", False) and not self.options.setdefault("exchangeable", True):
             raise click.UsageError("--exchangeable cannot be combined with --not-exchangeable.")
 
-    def _check_outputs(self) -> None:
-        inputs = [self.options[name] for name in ("file", "outcome_file") if name in self.options]
-        for name, path in self.outputs.items():
-            if any(_same_file(path, data) for data in inputs):
-                raise click.UsageError(f"{str(path)!r} is the data file, which is never overwritten.")
-            checked_target(path, _OUTPUTS[name], overwrite=self.overwrite)
-        if len({os.path.realpath(path) for path in self.outputs.values()}) < len(self.outputs):
-            raise click.UsageError("Two outputs have the same file name.")
+    def _target(self, name: str, place: str) -> Path:
+        if any(
+            _same_file(place, self.options[data]) for data in self.options.keys() & {"file", "outcome_file"}
+        ):
+            raise click.UsageError(f"{place!r} is the data file, which is never overwritten.")
+        return checked_target(place, _OUTPUTS[name], overwrite=self.overwrite)
 
     def _take(self, *names: str) -> dict[str, Any]:
         return {name: self.options.pop(name) for name in names if name in self.options}
@@ -114,7 +109,8 @@ class Run:
         elif not self.options.keys() & {"instrument", "formula"}:
             raise click.UsageError(_NAME_INSTRUMENT)
         asked = self._take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
-        study = ivbits.adjust(file, covariates=asked.pop("adjust", ()), **asked)
+        event = self.options.get("event") if "outcome_rate" in asked else None
+        study = ivbits.adjust(file, event=event, covariates=asked.pop("adjust", ()), **asked)
         return study.declare_empty(*empty) if empty else study
 
     def table(self) -> Table:
@@ -199,10 +195,12 @@ class Run:
         print(f"Wrote {printable(path)}", file=sys.stderr)
 
 
-def _same_file(output: Path, data: str) -> bool:
+def _same_file(output: str, data: str) -> bool:
     """Compare the files themselves, so that links and redirected input are seen through."""
     try:
-        return os.path.samestat(output.stat(), os.stat(0 if data == "-" else os.path.expanduser(data)))
+        return os.path.samestat(
+            os.stat(os.path.expanduser(output)), os.stat(0 if data == "-" else os.path.expanduser(data))
+        )
     except OSError:
         return False
 

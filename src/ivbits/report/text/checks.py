@@ -60,7 +60,7 @@ def imbalance(found: Balance | None) -> str:
 
 def _association(one: Association) -> str:
     if math.isnan(one.p_value):
-        return f"{one.name} (not tested: the instrument does not vary where it is known)"
+        return f"{one.name} (not tested: it or the instrument hardly varies where it is known)"
     size = f"correlation {one.correlation:.2g}" if one.difference is None else figure(one.difference)
     return f"{one.name} ({size}, {p_text(one.p_value)})"
 
