@@ -111,6 +111,11 @@ def test_a_known_distribution_gives_the_wald_ratio_and_its_compliers():
     assert (found.compliers[0].compliers, found.compliers[0].everyone) == pytest.approx((0.25, 0.5))
 
 
+def test_no_effect_is_zero_and_not_rounding():
+    found = complier_effect(Table.from_counts(np.array([[[80, 80], [20, 30]], [[20, 20], [80, 90]]]) * 777))
+    assert found.estimate == found.two_stage.value == found.reduced_form.value == 0
+
+
 def test_an_exact_fit_in_a_small_sample_still_has_a_margin():
     lower, upper = complier_effect(Table.from_counts([[[20, 0], [0, 0]], [[0, 0], [0, 20]]])).interval
     assert lower < 0.92 and upper > 1

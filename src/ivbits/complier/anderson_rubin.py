@@ -17,6 +17,7 @@ from ivbits.core.arrays import Floats, Mask, Pair
 Pieces = tuple[Pair, ...]
 WHOLE_LINE: Pieces = ((-math.inf, math.inf),)
 
+NEGLIGIBLE = 1e-10  # A figure whose square is this small a part of its variance is only rounding.
 _ANGLES = np.linspace(0, math.pi, 721)
 _REFINEMENTS, _POINTS = 9, 33  # Each round narrows an end 32 times.
 
@@ -48,7 +49,7 @@ class Score:
     @property
     def estimate(self) -> float:
         """The effect at which the statistic is zero, or NaN if the first stage is nothing but rounding."""
-        linked = self.totals[1] ** 2 > 1e-10 * self.variances[:, 1, 1].max()
+        linked = self.totals[1] ** 2 > NEGLIGIBLE * self.variances[:, 1, 1].max()
         return float(self.totals[0] / self.totals[1]) if linked else math.nan
 
     def variance(self, directions: Floats) -> Floats:
@@ -77,6 +78,7 @@ def single(totals: Floats, robust: Floats, pooled: Floats, doubt: float, people:
     """Return the score of one moment, given its robust and its pooled covariance over the responses."""
     # A sample in which the treatment fits the outcome exactly may have missed a few people whom it does not.
     floor = np.diag([4 * pooled[0, 0] / people, 0])
+    totals = np.where(totals**2 > NEGLIGIBLE * np.diag(pooled), totals, 0.0)
     scale = math.sqrt(pooled[0, 0] / pooled[1, 1]) if np.diag(pooled).all() else 1.0
     return Score(totals, np.stack([robust, robust + doubt * (pooled - robust), floor]), scale)
 

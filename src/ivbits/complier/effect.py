@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ivbits.complier import compliers, sargan_hansen
-from ivbits.complier.anderson_rubin import WHOLE_LINE, Score, each_instrument, invert
+from ivbits.complier.anderson_rubin import NEGLIGIBLE, WHOLE_LINE, Score, each_instrument, invert
 from ivbits.complier.balance import balance_of
 from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit, under_confounding
@@ -97,7 +97,7 @@ def _unconfounded(
         direct_effect=math.copysign(max(0.0, abs(undoing) - margin), undoing) + 0.0,
         undoing_effect=undoing,
         two_stage=least_squares.slope(least_squares.instrument)
-        if least_squares.strength[0] > 1e-10
+        if least_squares.strength[0] > NEGLIGIBLE
         else None,
         ols=least_squares.slope(linear.residuals[:, 1]),
         weighted=linear.chance is None and not even,

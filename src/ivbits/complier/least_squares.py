@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chndtrix
 
+from ivbits.complier.anderson_rubin import NEGLIGIBLE
 from ivbits.complier.estimator import Design
 from ivbits.complier.projection import Projection
 from ivbits.core.arrays import Floats, Pair
@@ -62,6 +63,7 @@ class LinearModel:
             float(sample.variances(weights * (response - value * regressor if errors is None else errors)))
             * correction
         )
+        value = 0.0 if value**2 < NEGLIGIBLE * variance < math.inf else value
         return Coefficient(value, 0.0 if self._exact else math.sqrt(variance) if variance >= 0 else math.nan)
 
     @cached_property
