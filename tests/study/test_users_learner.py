@@ -133,3 +133,10 @@ class Recording(Ridge):
 def test_many_columns_are_sparse_only_for_those_that_take_it(frame, learner):
     found, rows = predicted(frame.assign(pair=np.arange(ROWS) // 2), learner, fixed_effects="pair")
     np.testing.assert_allclose(np.bincount(rows.levels["pair"], rows.numbers["y"] - found), 0, atol=1e-3)
+
+
+def test_a_lone_classifier_with_nothing_to_classify_is_refused(frame):
+    rows = frame.assign(z=frame.z + frame.y.rank() % 7 / 9, x=frame.x + frame.v.rank() % 5 / 9 + frame.w**2)
+    rows["z"] += np.linspace(0, 1, ROWS)
+    with pytest.raises(ivbits.InputError, match="LogisticRegression is a classifier"):
+        ivbits.complier_effect(ivbits.adjust(rows, **ROLES, learner=LogisticRegression()))

@@ -29,7 +29,6 @@ from ivbits.studies.linear.design import (
 )
 from ivbits.studies.nuisance.crossfit import CrossFit
 from ivbits.studies.nuisance.learners.features import Features
-from ivbits.studies.nuisance.learners.models import Estimator
 
 # Of more instruments than this, as of variants, none is taken to be a rule.
 _MOST_RULES, _MOST_ROWS_FOR_A_RULE = 8, 5000
@@ -183,9 +182,7 @@ def _schooling(study: CrossFit, without: Collection[str]) -> Schooling | None:
     if described.linear or not (curved or len({column.covariate for column in features.columns}) > 1):
         return None
     chosen = dict(learners.DEFAULT) if given.checked else {}
-    for estimator in (
-        Estimator(one, study.seed) for one in (given.regressor, given.classifier) if one is not None
-    ):
+    for estimator in given.estimators:
         chosen[estimator.name] = partial(learners.users, estimator)
     if study.multiple > 1:
         parts = [study.features(rows).without(without) for rows in study.batches()]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.studies.nuisance.learners.additive import Additive
-from ivbits.studies.nuisance.learners.estimator import Estimator as Estimator
+from ivbits.studies.nuisance.learners.estimator import Estimator
 from ivbits.studies.nuisance.learners.features import Features
 
 Predict = Callable[[Features], Floats]
