@@ -1,8 +1,7 @@
 """Random draws of each factor of a model."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from numbers import Real
 
 import numpy as np
@@ -20,21 +19,37 @@ _MOST_DRAWS = 20_000
 _MOST_PARAMETERS = 20_000_000
 
 
-@dataclass(frozen=True)
 class Factors:
-    """The sizes and options of one model, and the generator that draws it. Axes are those of `Model`."""
+    """The sizes and options that every family shares, and the generator that draws it. Axes are those of `Model`."""
 
-    random: np.random.Generator
-    strata: int
-    states: int
-    instrument_levels: int
-    arms: int
-    treatments: int
-    outcomes: int
-    confounding: Pair
-    near_deterministic: bool
-    empty_cells: bool
-    no_defiers: bool
+    def __init__(
+        self,
+        rng: Seed,
+        candidates: int = 1,
+        /,
+        *,
+        levels: int | tuple[int, int, int] = 2,
+        states: int | None = None,
+        confounding: Pair = (0.0, math.inf),
+        near_deterministic: bool = False,
+        empty_cells: bool = False,
+        no_defiers: bool = False,
+        strata: int = 1,
+    ) -> None:
+        sizes = levels if isinstance(levels, tuple | list) else (levels,) * 3
+        if len(sizes) != 3:
+            raise InputError(f"levels must be one number or three, for (z, x, y), not {levels!r}.")
+        self.instrument_levels = whole_number("The instrument's levels", sizes[0])
+        self.treatments = whole_number("The treatment's levels", sizes[1], 2)
+        self.outcomes = whole_number("The outcome's levels", sizes[2], 2)
+        # Any higher power of two or more is over the limit too, and may be too large to compute.
+        self.arms: int = self.instrument_levels ** min(candidates, 64)
+        self.strata, self.random = whole_number("strata", strata), generator(rng)
+        check_shape(("stratum", "z", "x", "y"), (strata, self.arms, self.treatments, self.outcomes))
+        self.states = whole_number("states", max(sizes) if states is None else states)
+        self.confounding, self.near_deterministic = confounding, near_deterministic
+        self.empty_cells, self.no_defiers = empty_cells, no_defiers
+        self.check_size(1)
 
     def population(self) -> tuple[Floats, Floats]:
         """Draw P(v) from Dir(1), and P(u|v) from Dir(0.1) until H(U) is in range."""
@@ -42,10 +57,14 @@ class Factors:
         confounder = _until_entropy_in(
             self.confounding,
             "confounding",
-            lambda: self.random.dirichlet(np.full(self.states, _CONFOUNDER_CONCENTRATION), self.strata),
-            lambda drawn: shares @ drawn,
+            lambda: self.random.dirichlet([_CONFOUNDER_CONCENTRATION] * self.states, self.strata),
+            shares.dot,
         )
         return shares / shares.sum(), confounder
+
+    def causes(self, *, exchangeable: bool) -> tuple[Floats, Floats, Floats]:
+        """Draw P(v), P(u|v) and P(z|v,u)."""
+        return *self.population(), self.instrument(exchangeable=exchangeable)
 
     def instrument(self, *, exchangeable: bool) -> Floats:
         """Draw P(z|v,u) from Dir(1), the same for every u if exchangeable."""
@@ -59,8 +78,11 @@ class Factors:
         copy = np.eye(levels)[np.arange(self.arms) % levels]
         return np.broadcast_to(copy, (self.strata, self.states, self.arms, levels))
 
-    def weak_mediator(self, causes: Floats, levels: int, leakage: Pair, *, depends_on_u: bool) -> Floats:
-        """Draw P(m|v,u,z) from Dir(1, c, …, c) until H(M) is in range, given P(v, u, z)."""
+    def weak_mediator(
+        self, before: Sequence[Floats], levels: int, leakage: Pair, *, depends_on_u: bool
+    ) -> Floats:
+        """Draw P(m|v,u,z) from Dir(1, c, …, c) until H(M) is in range, given the three factors before it."""
+        causes = np.einsum("v,vu,vuz->vuz", *before)
         self.check_size(levels)
 
         def draw() -> Floats:
@@ -73,10 +95,11 @@ class Factors:
             leakage, "leakage", draw, lambda drawn: np.einsum("vuz,vuzm->m", causes, drawn)
         )
 
-    def model(self, population: tuple[Floats, Floats], instrument: Floats, mediator: Floats) -> Model:
-        """Draw the treatment's and the outcome's mechanisms, and assemble the model."""
-        treatment, outcome = self._treatment(), self._outcome(mediator.shape[-1])
-        return Model(*population, instrument, mediator, treatment, outcome)
+    def model(self, strata: Floats, confounder: Floats, instrument: Floats, mediator: Floats) -> Model:
+        """Draw the treatment's and the outcome's mechanisms, given the four factors before them."""
+        return Model(
+            strata, confounder, instrument, mediator, self._treatment(), self._outcome(mediator.shape[-1])
+        )
 
     def _treatment(self) -> Floats:
         """Draw P(x|v,u,z) from Dir(1)."""
@@ -118,46 +141,6 @@ class Factors:
                 f"The model would hold {size:,} numbers; the limit is {_MOST_PARAMETERS:,}. "
                 "Use fewer levels, states or strata."
             )
-
-
-def checked_factors(
-    rng: Seed,
-    candidates: int = 1,
-    /,
-    *,
-    levels: int | tuple[int, int, int] = 2,
-    states: int | None = None,
-    confounding: Pair = (0.0, math.inf),
-    near_deterministic: bool = False,
-    empty_cells: bool = False,
-    no_defiers: bool = False,
-    strata: int = 1,
-) -> Factors:
-    """Check the options that every family shares, and fill in their defaults."""
-    sizes = levels if isinstance(levels, tuple | list) else (levels,) * 3
-    if len(sizes) != 3:
-        raise InputError(f"levels must be one number or three, for (z, x, y), not {levels!r}.")
-    z = whole_number("The instrument's levels", sizes[0])
-    x = whole_number("The treatment's levels", sizes[1], 2)
-    y = whole_number("The outcome's levels", sizes[2], 2)
-    # Any higher power of two or more is over the limit too, and may be too large to compute.
-    arms = z ** min(candidates, 64)
-    check_shape(("stratum", "z", "x", "y"), (whole_number("strata", strata), arms, x, y))
-    factors = Factors(
-        random=generator(rng),
-        strata=strata,
-        states=max(z, x, y) if states is None else whole_number("states", states),
-        instrument_levels=z,
-        arms=arms,
-        treatments=x,
-        outcomes=y,
-        confounding=confounding,
-        near_deterministic=near_deterministic,
-        empty_cells=empty_cells,
-        no_defiers=no_defiers,
-    )
-    factors.check_size(1)
-    return factors
 
 
 def _until_entropy_in(

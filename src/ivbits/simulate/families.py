@@ -1,6 +1,7 @@
 """The families of random models: one for each way an instrument can be valid or fail."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ivbits.core.arrays import Pair
 from ivbits.core.seeds import Seed, whole_number
 from ivbits.errors import InputError
-from ivbits.simulate.factors import checked_factors
+from ivbits.simulate.factors import Factors
 from ivbits.simulate.model import Model
 
 
@@ -40,16 +41,16 @@ def valid(*, rng: Seed, **options: Unpack[Options]) -> Model:
         no_defiers: Make the treatment rise stochastically with z in every state of U.
         strata: The number of strata of a covariate. Every factor, P(u) included, is drawn anew in each.
     """
-    factors = checked_factors(rng, **options)
-    population, instrument = factors.population(), factors.instrument(exchangeable=True)
-    return replace(factors.model(population, instrument, factors.copying_mediator(1)), valid=("z",))
+    factors = Factors(rng, **options)
+    return replace(
+        factors.model(*factors.causes(exchangeable=True), factors.copying_mediator(1)), valid=("z",)
+    )
 
 
 def confounded(*, rng: Seed, **options: Unpack[Options]) -> Model:
     """Draw a model in which Z depends on U but has no direct effect on Y. Takes the options of `valid`."""
-    factors = checked_factors(rng, **options)
-    population, instrument = factors.population(), factors.instrument(exchangeable=False)
-    return factors.model(population, instrument, factors.copying_mediator(1))
+    factors = Factors(rng, **options)
+    return factors.model(*factors.causes(exchangeable=False), factors.copying_mediator(1))
 
 
 def invalid(*, exchangeable: bool = True, rng: Seed, **options: Unpack[Options]) -> Model:
@@ -57,9 +58,8 @@ def invalid(*, exchangeable: bool = True, rng: Seed, **options: Unpack[Options])
 
     With `exchangeable=False`, Z depends on U as well. Takes the options of `valid`.
     """
-    factors = checked_factors(rng, **options)
-    population, instrument = factors.population(), factors.instrument(exchangeable=exchangeable)
-    return factors.model(population, instrument, factors.copying_mediator(factors.arms))
+    factors = Factors(rng, **options)
+    return factors.model(*factors.causes(exchangeable=exchangeable), factors.copying_mediator(factors.arms))
 
 
 def weakly_invalid(
@@ -79,15 +79,13 @@ def weakly_invalid(
         mediator_depends_on_confounder: Let U cause M too, so that the leak does not touch a random few.
         exchangeable: If False, Z also depends on U: both faults at once.
     """
-    factors = checked_factors(rng, **options)
-    (shares, confounder), instrument = factors.population(), factors.instrument(exchangeable=exchangeable)
-    mediator = factors.weak_mediator(
-        np.einsum("v,vu,vuz->vuz", shares, confounder, instrument),
+    factors = Factors(rng, **options)
+    causes, states = (
+        factors.causes(exchangeable=exchangeable),
         whole_number("mediator_states", mediator_states, 2),
-        leakage,
-        depends_on_u=mediator_depends_on_confounder,
     )
-    return factors.model((shares, confounder), instrument, mediator)
+    mediator = factors.weak_mediator(causes, states, leakage, depends_on_u=mediator_depends_on_confounder)
+    return factors.model(*causes, mediator)
 
 
 def candidates(*, count: int = 2, valid: int = 1, rng: Seed, **options: Unpack[Options]) -> Model:
@@ -100,7 +98,7 @@ def candidates(*, count: int = 2, valid: int = 1, rng: Seed, **options: Unpack[O
     count, valid = whole_number("count", count), whole_number("valid", valid, 0)
     if valid > count:
         raise InputError(f"valid is {valid}, but there are only {count} candidates.")
-    factors = checked_factors(rng, count, **options)
+    factors = Factors(rng, count, **options)
     levels, population = factors.instrument_levels, factors.population()
     if levels < 2:
         raise InputError("Each candidate needs at least two levels.")
@@ -112,7 +110,7 @@ def candidates(*, count: int = 2, valid: int = 1, rng: Seed, **options: Unpack[O
     mediator = factors.copying_mediator(levels ** (count - valid))[:, :, leaked]
     names = tuple(f"z{number + 1}" for number in range(count))
     return replace(
-        factors.model(population, instrument, mediator),
+        factors.model(*population, instrument, mediator),
         candidates=names,
-        valid=tuple(name for name, keep in zip(names, is_valid, strict=True) if keep),
+        valid=tuple(compress(names, is_valid)),
     )

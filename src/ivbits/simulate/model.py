@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, normalised
 from ivbits.core.assumptions import Influence
 from ivbits.core.information import entropy, influence_parts
 from ivbits.core.seeds import Seed, generator, whole_number
@@ -61,7 +61,7 @@ class Model:
     @property
     def confounding(self) -> float:
         """H(U) in bits, over all strata. It is infinite for a continuous U."""
-        return math.inf if self.continuous else entropy(_normalised(self.strata @ self.confounder))
+        return math.inf if self.continuous else entropy(normalised(self.strata @ self.confounder, 0))
 
     @property
     def influence(self) -> Influence:
@@ -75,7 +75,7 @@ class Model:
     @property
     def leakage(self) -> float:
         """H(M) in bits, over all strata."""
-        return entropy(_normalised(np.einsum("vuz,vuzm->m", self._causes, self.mediator)))
+        return entropy(normalised(np.einsum("vuz,vuzm->m", self._causes, self.mediator), 0))
 
     @property
     def counterfactual(self) -> Floats:
@@ -134,7 +134,9 @@ class Model:
     @cached_property
     def _observed(self) -> Floats:
         """P(v, z, x, y), without the first axis if there is one stratum."""
-        joint = _normalised(np.einsum("vuz,vuzx,vuzxy->vzxy", self._causes, self.treatment, self._response))
+        joint = normalised(
+            np.einsum("vuz,vuzx,vuzxy->vzxy", self._causes, self.treatment, self._response), 0, 1, 2, 3
+        )
         return joint if len(joint) > 1 else joint[0]
 
     @property
@@ -165,7 +167,3 @@ def _posed(table: Table) -> Table:
     return replace(
         table, treatment=replace(table.treatment, posed=True), outcome=replace(table.outcome, posed=True)
     )
-
-
-def _normalised(mass: Floats) -> Floats:
-    return np.asarray(mass / mass.sum())

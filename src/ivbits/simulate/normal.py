@@ -6,7 +6,7 @@ from ivbits.core.arrays import Floats, Pair, normalised
 from ivbits.core.numbers import real_number
 from ivbits.core.seeds import Seed
 from ivbits.errors import InputError, Parameter
-from ivbits.simulate.factors import checked_factors
+from ivbits.simulate.factors import Factors
 from ivbits.simulate.model import Model
 
 # The trapezoid rule converges geometrically on logistic curves under a normal law. Up to this slope, these nodes
@@ -48,7 +48,7 @@ def continuous(
     """
     if not 0 <= real_number("strength", strength) <= _STEEPEST:
         raise InputError(Parameter("strength"), f" must be between 0 and {_STEEPEST:g}, not {strength!r}.")
-    factors = checked_factors(rng, levels=levels, states=len(_NODES), strata=strata)
+    factors = Factors(rng, levels=levels, states=len(_NODES), strata=strata)
     random, shares = factors.random, factors.random.dirichlet(np.ones(strata))
 
     def regression(levels: int, parents: tuple[int, ...], slopes: Floats, rising: bool = False) -> Floats:
@@ -68,8 +68,7 @@ def continuous(
     instrument = regression(factors.arms, (), slopes() * (not exchangeable))
     mediator = factors.copying_mediator(1)
     if leakage is not None:
-        causes = np.einsum("v,vu,vuz->vuz", shares, confounder, instrument)
-        mediator = factors.weak_mediator(causes, 2, leakage, depends_on_u=False)
+        mediator = factors.weak_mediator((shares, confounder, instrument), 2, leakage, depends_on_u=False)
     treatment = regression(
         factors.treatments, (factors.arms,), slopes(1 if no_defiers else factors.arms), no_defiers
     )
