@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ivbits import tabulate
+from ivbits import adjust, tabulate
 from ivbits.data.candidates import tabulate_candidates
 
 
@@ -108,6 +108,13 @@ def test_the_same_dates(data):
     options = {"instrument": "day", "bins": {'y "net"': [1], "day": "1980-02-29"}}
     found, expected = (tabulate(rows, **SHARED, **options) for rows in (data, ROWS))
     assert found.to_dict() == expected.to_dict()
+
+
+def test_the_same_study(data):
+    options = {"instrument": "urban", "covariates": ["age", "dose", "day"], "linear": True, "repeats": 1}
+    found, expected = (adjust(rows, **SHARED, **options) for rows in (data, ROWS))
+    assert found.description.to_dict() == expected.description.to_dict()
+    np.testing.assert_equal(found.sample.numbers, expected.sample.numbers)
 
 
 def test_the_same_candidates(data):

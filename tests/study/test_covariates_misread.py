@@ -40,6 +40,18 @@ def test_money_and_percentages_are_their_numbers(rows, spelling, role, tmp_path)
         assert found.always_levels == expected.always_levels
 
 
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_money_never_takes_three_decimals_from_the_files_usual_mark(rows, separator, tmp_path):
+    def read(spelling):
+        rows.assign(v=rows.whole.map(spelling.format)).to_csv(path := tmp_path / "a.csv", sep=separator)
+        return ivbits.adjust(path, **ROLES, covariates="v")
+
+    assert read("${},200").sample.numbers["v"].max() == 1000 * rows.whole.max() + 200
+    for spelling in ("${}.200", "{},200 €", "{}.200 €"):
+        with pytest.raises(InputError, match=r"on line \d+.* decimal mark"):
+            read(spelling)
+
+
 def test_a_table_bins_money_and_keeps_a_few_percentages_as_labels(rows):
     written = rows.assign(y=rows.whole.map("${},500".format), x=rows.x.map({0: "5%", 1: "10%"}))
     table = ivbits.tabulate(written, **ROLES, bins={"y": [50_000]})

@@ -45,10 +45,9 @@ def split(source: Source, frame: Frame, buckets: Sequence[Bucket], wide: Sequenc
     parts = [
         nw.when(VALUE.is_between(least, greatest))
         .then((((VALUE.clip(least, greatest) - least) / (greatest - least) + 2 * at) * _BUCKETS).floor())
-        .otherwise(-1.0)
         for at, (least, greatest, _) in enumerate(wide)
     ]
-    inside = frame.with_columns(part=nw.max_horizontal(parts)).filter(nw.col("part") >= 0)
+    inside = frame.with_columns(part=nw.max_horizontal(*parts, nw.lit(-1.0))).filter(nw.col("part") >= 0)
     return sorted([*set(buckets).difference(wide), *histogram(source, inside, nw.col("part"))])
 
 

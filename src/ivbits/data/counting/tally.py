@@ -195,6 +195,6 @@ def first_unusable(unusable: Mapping[Column, Sequence[Raw]]) -> nw.Expr:
         lacking = nw.col(column.key).is_null()
         if listed := [value for value in values if value is not None]:
             lacking |= nw.col(column.key).is_in(listed).fill_null(False)
-        places.append(nw.when(lacking).then(place).otherwise(len(unusable)))
+        places.append(nw.when(lacking).then(place))
     # Unlike a chain of conditions, this is shallow enough for any engine.
-    return nw.min_horizontal(places)
+    return nw.min_horizontal(*places, nw.lit(len(unusable)))

@@ -55,7 +55,9 @@ class Notation:
                 shown.add("," if "," in text else ".")
             else:
                 shown |= {mark for mark in _GROUPED if re.match(_GROUPED[mark], text)}
-        mark = shown.pop() if len(shown) == 1 else self.mark or cautious
+        # Money seldom has three decimals, so the file's usual mark does not settle 41,200 € or $41.200.
+        usual = self.mark if unit in ("", "%") else None
+        mark = shown.pop() if len(shown) == 1 else usual or cautious
         # Those who put $ or £ first use a decimal point, as in $41,200.
         return Notation(
             mark, mark == "." and unit in ("$", "£") and any(one[:1] == unit for one in words), unit
