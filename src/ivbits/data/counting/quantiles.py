@@ -43,12 +43,19 @@ def quantile_cuts(source: Source, frame: Frame, bins: int) -> list[float]:
 def split(source: Source, frame: Frame, buckets: Sequence[Bucket], wide: Sequence[Bucket]) -> list[Bucket]:
     """Return the buckets in order, with the `wide` ones cut into narrow ones of equal width."""
     parts = [
-        nw.when(VALUE.is_between(least, greatest))
-        .then((((VALUE.clip(least, greatest) - least) / (greatest - least) + 2 * at) * _BUCKETS).floor())
+        nw.when(VALUE.is_between(least, greatest)).then(
+            (((VALUE.clip(least, greatest) - least) / (greatest - least) + 2 * at) * _BUCKETS).floor()
+        )
         for at, (least, greatest, _) in enumerate(wide)
     ]
-    inside = frame.with_columns(part=nw.max_horizontal(*parts, nw.lit(-1.0))).filter(nw.col("part") >= 0)
+    inside = frame.with_columns(part=first_known(parts)).drop_nulls("part")
     return sorted([*set(buckets).difference(wide), *histogram(source, inside, nw.col("part"))])
+
+
+def first_known(parts: Sequence[nw.Expr]) -> nw.Expr:
+    """Return the first that is not null, by halves. A chain is too deep for DuckDB, and Dask's own way shuffles."""
+    half = len(parts) // 2
+    return first_known(parts[:half]).fill_null(first_known(parts[half:])) if half else parts[0]
 
 
 def histogram(source: Source, frame: Frame, bucket: nw.Expr) -> list[Bucket]:

@@ -12,6 +12,7 @@ import numpy as np
 from ivbits.core.arrays import Indices, Mask, Pair
 from ivbits.core.sizes import check_levels
 from ivbits.data.counting.groups import Groups
+from ivbits.data.counting.quantiles import first_known
 from ivbits.data.labels.column import Column, Flaw, Raw, with_keys
 from ivbits.data.labels.levels import Spellings, ambiguous_number, found, meanings
 from ivbits.data.labels.numbers import is_ambiguous
@@ -196,5 +197,4 @@ def first_unusable(unusable: Mapping[Column, Sequence[Raw]]) -> nw.Expr:
         if listed := [value for value in values if value is not None]:
             lacking |= nw.col(column.key).is_in(listed).fill_null(False)
         places.append(nw.when(lacking).then(place))
-    # Unlike a chain of conditions, this is shallow enough for any engine.
-    return nw.min_horizontal(*places, nw.lit(len(unusable)))
+    return first_known(places).fill_null(len(unusable))

@@ -6,7 +6,7 @@ from ivbits.data.labels.column import Column
 from ivbits.data.labels.dates import FORMATS, day_part, parsed
 from ivbits.data.labels.levels import FEW_LEVELS, found
 from ivbits.data.labels.spelling import fold
-from ivbits.data.readers.source import PREVIEW_ROWS, Source
+from ivbits.data.readers.source import PREVIEW_ROWS, Frame, Source
 from ivbits.errors import InputError, Parameter
 
 _TEXTS_TRIED = 50
@@ -23,7 +23,10 @@ def settle(source: Source, column: Column) -> None:
         if forms := [
             one for one in FORMATS if 2 * sum(bool(parsed(day, one)) for day in tried) >= len(tried) > 0
         ]:
-            column.dates = _date_format(source, column, forms)
+            # Without times of day there are few values, and it is quicker to look at each once.
+            cells = source.frame.select(column.field.key)
+            timed = ":" in "".join(first["cell"])
+            column.dates = _date_format(source, cells if timed else cells.unique(), column, forms)
     if cuts := column.cuts:
         if cuts.dates and not column.dates:
             raise InputError(
@@ -35,9 +38,9 @@ def settle(source: Source, column: Column) -> None:
         column.cuts = cuts.at(cuts.points, dates=bool(column.dates))
 
 
-def _date_format(source: Source, column: Column, forms: list[str]) -> str:
+def _date_format(source: Source, cells: Frame, column: Column, forms: list[str]) -> str:
     """Return the format that reads every date in the column. No other may read them all differently."""
-    days = source.frame.select(column.field.key, day=day_part(column.text)).drop_nulls()
+    days = cells.select(column.field.key, day=day_part(column.text)).drop_nulls()
     texts = sorted(source.fetch(days.select("day").unique())["day"])
     readings = {form: [parsed(text, form) for text in texts] for form in forms}
     form = min(forms, key=lambda one: readings[one].count(None))

@@ -12,7 +12,7 @@ _EPOCH = date(1970, 1, 1)
 _DAYS_TO_EPOCH = 719_469  # From the last day of February in the year 0.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = "[ t:,]+[0-9]{1,2}:[0-9]{2}.*$"
-# As `strptime` spells them, for a `day_part`. No one puts the month first between points.
+# As `strptime` spells them, with a hyphen for each separator but a point. No one puts the month first between points.
 _WITH_CENTURY = ("%Y-%m-%d", "%Y.%m.%d", "%d-%m-%Y", "%d.%m.%Y", "%m-%d-%Y", "%d%b%Y", "%d-%b-%Y", "%b-%d-%Y")
 FORMATS = sorted(
     {form.replace("b", month).replace("Y", year) for form in _WITH_CENTURY for month in "bB" for year in "Yy"}
@@ -20,15 +20,14 @@ FORMATS = sorted(
 
 
 def day_part(cells: nw.Expr) -> nw.Expr:
-    """Drop any time of day, and put a hyphen for each separator but a point."""
-    day = cells.str.strip_chars(SPACES).str.to_lowercase().str.replace_all(_TIME, "")
-    return day.str.replace_all("[-/, ]+", "-")
+    """Drop any time of day."""
+    return cells.str.strip_chars(SPACES).str.to_lowercase().str.replace_all(_TIME, "")
 
 
 def parsed(text: str, form: str) -> datetime | None:
     """Read a `day_part`, or return None. A year such as 9999 is a missing code, and no date."""
     try:
-        moment = datetime.strptime(text, form)
+        moment = datetime.strptime(re.sub("[-/, ]+", "-", text), form)
     except ValueError:
         return None
     return moment if 1000 <= moment.year < 3000 else None
