@@ -159,6 +159,29 @@ def test_a_wild_value_beside_a_dummy_is_refused(rows):
         ivbits.adjust(marked, **ROLES, covariates="v")
 
 
+def test_rounding_in_a_few_values_makes_none_of_them_wild(rows):
+    shares = rows.assign(v=np.array([0.3, 0.1 + 0.2, 1])[rows.whole % 3])
+    assert ivbits.adjust(shares, **ROLES, covariates="v").description.n == 400
+
+
+def test_dates_that_are_only_crossed_need_no_reading(rows, tmp_path):
+    path = saved(rows.assign(day=days(rows, 4).dt.strftime("%d/%m/%y"), half=rows.index % 2), tmp_path)
+    assert ivbits.adjust(path, formula="y ~ 1 | day^half | x ~ z").description.fixed_effects == ("day^half",)
+
+
+@pytest.mark.parametrize("spelling, cause", [("{:.0f}%", "number with a unit"), ("p{}", "identifier")])
+def test_a_formula_does_not_vouch_for_a_frames_text(rows, spelling, cause):
+    written = rows.assign(v=(50 + 10 * rows.v).map(spelling.format))
+    with pytest.raises(InputError, match=cause):
+        ivbits.adjust(written, formula="y ~ v | x ~ z")
+    assert ivbits.adjust(written, formula="y ~ C(v) | x ~ z").description.fixed_effects == ("v",)
+
+
+def test_a_weight_is_never_a_date(rows):
+    with pytest.raises(InputError, match="weights must be numbers"):
+        ivbits.adjust(rows.assign(w=days(rows, 40)), **ROLES, weight="w")
+
+
 def test_a_copy_of_the_outcome_or_the_treatment_is_refused(rows):
     copies = rows.assign(cents=(100 * rows.y).round(1), took=rows.x.map({0: "tea", 1: "coffee"}))
     for name, role in (("cents", "outcome"), ("took", "treatment")):

@@ -2,7 +2,7 @@
 
 import narwhals as nw
 
-from ivbits.data.labels.column import Column
+from ivbits.data.labels.column import VARIABLES, Column
 from ivbits.data.labels.dates import FORMATS, day_part, parsed
 from ivbits.data.labels.levels import FEW_LEVELS, found
 from ivbits.data.labels.spelling import fold
@@ -19,7 +19,7 @@ def settle(source: Source, column: Column) -> None:
         first = source.fetch(known.with_columns(day=day_part(nw.col("cell"))))
         fewest = 0 if column.measured else FEW_LEVELS
         column.notation = column.notation.shown_by([*map(fold, first["cell"])], fewest)
-        tried = sorted(set(first["day"]))[:_TEXTS_TRIED]
+        tried = sorted(set(first["day"]))[:_TEXTS_TRIED] if column.role in VARIABLES else []
         if forms := [
             one for one in FORMATS if 2 * sum(bool(parsed(day, one)) for day in tried) >= len(tried) > 0
         ]:
@@ -58,6 +58,6 @@ def _date_format(source: Source, cells: Frame, column: Column, forms: list[str])
         raise InputError(
             f"{found(source, column, cell)}, {cause}.",
             *(" If each value is a level, name the column in ", Parameter("categories"), ".")
-            * bool(column.uses - {"term"}),
+            * bool(column.uses and "term" not in column.uses),
         )
     return form

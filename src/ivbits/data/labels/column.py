@@ -56,9 +56,9 @@ class Column:
         event: The level that the user named as the outcome's event.
         cuts: The bins in force. There is one until quantiles are found, or if a study reads plain numbers.
         dates: The format of its dates, if it is read as dates. Its numbers are then days.
-        uses: The keywords of `adjust` that name it, if it is an instrument or a covariate of a study. Also "complete"
-            if no row may lack it, "formula" for a formula's instrument and "term" for the input of a formula's term.
-            With any, it may have more levels than a table could hold.
+        uses: The keywords of `adjust` that name it, if it is an instrument or a covariate of a study, which may have
+            more levels than a table could hold. Also "complete" if no row may lack it and, in a formula, "formula"
+            for an instrument, "term" for a term's input, and "words" for a frame's text.
         numeric: Whether it is read as plain numbers, should it turn out to be continuous.
     """
 
@@ -83,8 +83,13 @@ class Column:
 
     @property
     def categorical(self) -> bool:
-        """Whether the user says that its values only name something."""
+        """Whether its values only name something."""
         return self.role == "cluster" or bool(self.uses & {"categories", "fixed_effects", "subgroups"})
+
+    @property
+    def vouched(self) -> bool:
+        """Whether the user says so, which keeps levels that look like quantities or like an identifier."""
+        return self.categorical and "words" not in self.uses
 
     @cached_property
     def missing_words(self) -> frozenset[str]:

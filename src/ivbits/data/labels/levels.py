@@ -164,9 +164,9 @@ def _refuse_strays(source: Source, column: Column, present: list[Level], spellin
         raise InputError(f"{found(source, column, infinite)}, but levels must be finite.")
     texts = {meaning for meaning in present if isinstance(meaning, str)}
     quantities = set(filter(QUANTITY.fullmatch, texts))
-    unread = len(present) > FEW_LEVELS and 2 * len(quantities) > len(texts) and not column.categorical
+    unread = len(present) > FEW_LEVELS and 2 * len(quantities) > len(texts) and not column.vouched
     for text in sorted(texts):
-        if is_ambiguous(text) and (unread or text not in quantities):
+        if is_ambiguous(text) and (text not in quantities or (unread and not column.categorical)):
             raise ambiguous_number(_spelt(source, column, text, spellings))
         if text != (bare := text.rstrip(".,;:!")) and bare in texts:
             cause = "which differs from another level only in punctuation"
@@ -181,7 +181,8 @@ def _refuse_strays(source: Source, column: Column, present: list[Level], spellin
             Parameter("missing"),
             " or, if it is a level, list the column's ",
             Parameter("levels"),
-            *(" or name it in ", Parameter("categories")) * bool(column.uses and unread),
+            *(" or name it in ", Parameter("categories"))
+            * bool(column.uses and "term" not in column.uses and unread),
             ".",
         )
 

@@ -105,7 +105,7 @@ def _select(data: Any, implementation: nw.Implementation, header: list[Any], pos
 
 
 def _plain_pandas(native: Any) -> tuple[Any, dict[str, tuple[str, ...]]]:
-    """Turn categoricals and mixed objects into text and durations into seconds, keeping missing values and the categories' order."""
+    """Turn categoricals and mixed objects into text, and durations into seconds. Return any categories' order."""
     orders = {}
     for key, dtype in native.dtypes.items():
         column = native[key]

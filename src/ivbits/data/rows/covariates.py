@@ -36,7 +36,7 @@ def check_use(source: Source, one: Decoder, people: int) -> None:
         )
     if column.role == "instrument":
         most, kind = max(_MOST_DISTINCT_ARMS * people, MAX_LEVELS["instrument"]), "amounts"
-    elif one.is_numeric or column.categorical:
+    elif one.is_numeric or column.vouched:
         return
     else:
         most, kind = max(MOST_DISTINCT_CODES * people, FEWEST_MEASUREMENTS), "categories"
@@ -58,7 +58,8 @@ def refuse_wild(store: Store, names: Sequence[str]) -> None:
         if len(usual := np.unique(values[~np.isnan(values)])) > 2:
             middle = usual[len(usual) // 2]
             spread = np.quantile(np.abs(usual - middle), _NEARLY_ALL, method="lower")
-            limits[name] = middle, _WILD * float(spread)
+            # A few values may differ only by rounding, so their spread counts as at least 1.
+            limits[name] = middle, _WILD * max(float(spread), len(usual) <= FEW_LEVELS)
     for rows in store:
         for name, (middle, limit) in limits.items():
             for wild in rows.numbers[name][np.abs(rows.numbers[name] - middle) > limit]:

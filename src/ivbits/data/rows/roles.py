@@ -98,7 +98,7 @@ class Roles:
             )
         if self.stated and uses & {"instrument", "covariates"} and not uses & {"amounts", "categories"}:
             if typed and column.field.words:
-                uses.add("categories")
+                uses |= {"categories", "words"}
             elif "instrument" in uses and not column.field.labels:
                 uses.add("formula")
         if uses >= {"covariates", "categories"}:

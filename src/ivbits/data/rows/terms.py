@@ -28,7 +28,10 @@ def add_terms(
     """Add each term's columns to the source, which is then in memory, and return their names. Levels are text."""
     decoders = {}
     for name, column in inputs.items():
-        column.uses = frozenset({"term"})
+        # As in fixest, a frame's text is levels. So is a column that is only crossed with others, as in a^b.
+        uses = {"term", "categories", "words"} if source.name is None and column.field.words else {"term"}
+        crossed = all("^" in label for label, (_, used) in terms.items() if name in used)
+        column.uses = frozenset({"categories"} if crossed else uses)
         decoders[name] = read_alone(source, column)
     table = pa.concat_tables(
         map(pa.table, arrow_batches(with_keys(source.frame, [*inputs.values()]), _BATCH_ROWS))
