@@ -60,10 +60,10 @@ def test_bounds_that_meet_hold_the_effect():
     assert found.interval[0] < 0
 
 
-def test_a_chance_that_levels_off_is_learnt():
-    lower, upper = ivbits.bounds(drawn("levelling", 3000, 10, outcome="event")).interval
-    # With even arms and no covariates, the interval would be 0.07 wide.
-    assert lower < 0 < upper < lower + 0.08
+@pytest.mark.parametrize(("shape", "covariates", "most"), [("levelling", 10, 0.08), ("corner", 3, 0.2)])
+def test_a_curve_in_the_fitted_index_is_learnt(shape, covariates, most):
+    lower, upper = ivbits.bounds(drawn(shape, 3000, covariates, outcome="event")).interval
+    assert lower < 0 < upper < lower + most
 
 
 def test_rows_beyond_the_sample_do_not_turn_a_bias_into_an_effect(monkeypatch):

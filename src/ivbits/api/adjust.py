@@ -22,9 +22,9 @@ from ivbits.studies.nuisance.learners.choice import Learners
 from ivbits.studies.nuisance.learners.estimator import by_kind
 from ivbits.studies.study import Study
 
-# The split is repeated until the repeats hold this many rows. The more rows, the less one split matters.
-_ROWS_IN_ALL_REPEATS = 25_000
-_MOST_REPEATS = 5
+# The split is repeated while the repeats hold at most this many rows. The more rows, the less one split matters.
+_ROWS_IN_ALL_REPEATS = 48_000
+_MOST_REPEATS = 15
 
 
 def adjust(
@@ -105,8 +105,8 @@ def adjust(
         check_learner: False uses `learner` however badly it fits, to reproduce another tool. A poor one then gives
             narrow, wrong answers, so the bounds refuse it.
         folds: Each row is predicted by a model that learnt from the other folds. An unchecked learner may have 1.
-        repeats: How often to split the rows anew. More make the answer depend less on `rng`. By default 5 for a small
-            study, down to 1 from 25,000 rows.
+        repeats: How often to split the rows anew. More make the answer depend less on `rng`. By default 15 for a
+            small study, down to 1 above 24,000 rows. The complier effect uses at most 4.
         rng: A seed or a generator, for the splits and the learners. It fills each `random_state` that is None in
             `learner`, in its splitter and in its grid.
 
@@ -181,7 +181,7 @@ def adjust(
         description=replace(people.description, linear=linear, formula=formula, randomized=bool(randomized)),
     )
     if repeats is None:
-        needed = -(-_ROWS_IN_ALL_REPEATS // len(people.store.sample))
+        needed = max(_ROWS_IN_ALL_REPEATS // len(people.store.sample), 1)
         repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
     study = _split(people, folds, repeats, random, learners)
     if randomized:

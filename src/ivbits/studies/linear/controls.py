@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -22,8 +24,8 @@ from ivbits.studies.nuisance.shared_error import beyond_noise
 _JOINS = 2.0
 # The learners have fitted what the smoothers see most easily, so a smoother's finding must be clearer than for bounds.
 _STRICTER = 3.0
-# With covariates of whole clusters, each takes three of the clusters' degrees of freedom.
-_UNITS_FOR_A_LEARNER = 12
+# The splits' predictions are averaged before they are used, so fewer are needed than for bounds.
+_MOST_REPEATS = 4
 # The bias that is left is taken to be this many times the one that was found, up to one standard error. Or, if that is
 # more, this many times the covariance of the models' noise, which is the only part of their error that the folds show.
 _TIMES_FOUND, _TIMES_NOISE = 2.0, 4.0
@@ -98,36 +100,30 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
     targets, left, parts = ratio(targets, scale), ratio(left, scale), kept_whole(design.stage.controls)
     codes: list[int] = []
 
-    def fit(names: Collection[str], fold: Indices) -> dict[str, list[Predict | None]]:
-        models: dict[str, list[Predict | None]] = {name: [] for name in names}
+    def fit(names: Collection[str], repeat: int) -> list[list[Predict | None]]:
+        """Return a model for each fold and learner."""
+        models, fold, seed = [], splits[repeat], school.seed + repeat
         for held in range(fold.max() + 1):
             seen = (fold[first] != held) | (not fold.any())
             own = Projection(controls.sample.part(seen), controls.columns.part(seen))
-            lesson = Lesson(
-                features.take(seen), own, targets[seen], own.residuals(left[seen]), school.seed, codes
-            )
-            for name in names:
-                models[name].append(school.learners[name](lesson))
+            lesson = Lesson(features.take(seen), own, targets[seen], own.residuals(left[seen]), seed, codes)
+            models.append([school.learners[name](lesson) for name in names])
         return models
 
-    splits = [dealt(parts, school.taught, school.folds, rng) for _ in range(school.repeats)]
-    tried = fit(school.learners, splits[0])
-    names = [
-        name for name in tried if _helps(controls, _held_out(tried[name], features, splits[0][first]), left)
+    splits = [
+        dealt(parts, school.taught, school.folds, rng) for _ in range(min(school.repeats, _MOST_REPEATS))
     ]
-    if design.sample.clusters and any(is_function(one, parts[first]) for one in features.values.T):
-        names = names[: max(int(design.sample.units // _UNITS_FOR_A_LEARNER), 1)]
-    columns, shared = [], []
-    for fold in splits if names else ():
-        models = [
-            some for name, some in (tried if fold is splits[0] else fit(names, fold)).items() if name in names
-        ]
-        columns.append(np.hstack([_held_out(some, school.features, fold) for some in models]))
+    tried = fit(school.learners, 0)
+    helps = [_helps(controls, one, left) for one in _held_out(tried, features, splits[0][first])]
+    names, columns, shared = [*compress(school.learners, helps)], [], []
+    for repeat, fold in enumerate(splits if names else ()):
+        models = fit(names, repeat) if repeat else [[*compress(some, helps)] for some in tried]
+        each = _held_out(models, school.features, fold)
+        weights = _stacked(controls, each[:, first], left)
+        columns.append((weights * each).sum(axis=0))
         if school.allows:
-            each_fold = [
-                np.hstack([_predicted(one, features) for one in own]) for own in zip(*models, strict=True)
-            ]
-            shared.append(_shared(controls, columns[-1][first], np.array(each_fold), left) * scale[1:])
+            each_fold = np.array([(weights * _predicted(some, features)).sum(axis=0) for some in models])
+            shared.append(_shared(controls, columns[-1][first], each_fold, left) * scale[1:])
     common = [at for at in sorted(set(codes)) if codes.count(at) > school.folds * max(len(columns), 1) / 2]
     # The levels of what clusters or blocks share would be those groups' own, and could absorb the instrument.
     levels = [school.features.codes[:, at] for at in common if school.allows]
@@ -178,22 +174,32 @@ def _targets(design: Design, moment: Moment) -> tuple[Floats, Floats]:
     return np.column_stack([given, design.responses]), np.column_stack([left, design.residuals])
 
 
-def _predicted(model: Predict | None, features: Features) -> Floats:
-    if model is None:
-        return np.zeros((len(features), _TARGETS))
-    starts = range(0, len(features), _BATCH_ROWS)
-    return np.vstack(
-        [model(features.take(np.arange(at, min(at + _BATCH_ROWS, len(features))))) for at in starts]
-    )
-
-
-def _held_out(models: list[Predict | None], features: Features, fold: Indices) -> Floats:
-    """Predict each row by the model that never saw it. A model's own level is noise, so each fold is centred."""
-    predicted = np.zeros((len(fold), _TARGETS))
-    for held, model in enumerate(models):
-        own = _predicted(model, features.take(fold == held))
-        predicted[fold == held] = own - own.mean(axis=0)
+def _predicted(models: list[Predict | None], features: Features) -> Floats:
+    """Axes (learner, row, target)."""
+    predicted = np.zeros((len(models), len(features), _TARGETS))
+    for rows in np.array_split(np.arange(len(features)), 1 + len(features) // _BATCH_ROWS):
+        for own, model in zip(predicted, models, strict=True):
+            own[rows] = model(features.take(rows)) if model else 0.0
     return predicted
+
+
+def _held_out(models: list[list[Predict | None]], features: Features, fold: Indices) -> Floats:
+    """Predict each row by the models that never saw it. A model's own level is noise, so each fold is centred."""
+    predicted = np.zeros((len(models[0]), len(fold), _TARGETS))
+    for held, some in enumerate(models):
+        own = _predicted(some, features.take(fold == held))
+        predicted[:, fold == held] = own - own.mean(axis=1, keepdims=True)
+    return predicted
+
+
+def _stacked(controls: Projection, predicted: Floats, left: Floats) -> Floats:
+    """Return the learners' weights for each target, which are never negative. Axes (learner, 1, target).
+
+    Free slopes would magnify the differences between like predictions, which are noise from the split.
+    """
+    root = np.sqrt(controls.sample.mass)[:, None]
+    targets = zip(predicted.T, (root * left).T, strict=True)
+    return np.array([nnls(root * controls.residuals(some), one)[0] for some, one in targets]).T[:, None]
 
 
 def _helps(controls: Projection, predicted: Floats, left: Floats) -> bool:

@@ -70,6 +70,6 @@ def _controls(sample: Sample, features: Features, arms: Floats, grows: bool) -> 
     for _ in range(ROUNDS):
         controls = Projection(sample, Columns(tuple(features.codes.T[terms.factors]), terms.design(features)))
         pulls = controls.residuals(arms[:, 1:]) * sample.mass[:, None]
-        if not (grows and terms.grow_any(features, pulls)):
+        if not (grows and terms.grow_any(features, pulls, sample.count)):
             break
     return controls

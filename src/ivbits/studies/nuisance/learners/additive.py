@@ -59,7 +59,7 @@ class Additive:
             if not self._terms.grow(features, residual):
                 break
             residual = refit()
-        if grows and self._terms.bend(features, residual, self._slopes[: len(features.columns)]):
+        if grows and self._terms.bend(features, residual, self._slopes):
             refit()
 
     def __call__(self, features: Features) -> Floats:

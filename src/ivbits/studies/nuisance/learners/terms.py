@@ -23,7 +23,7 @@ _MOST_PRODUCTS_A_ROUND = 20
 _MOST_SURFACE_TERMS = 160
 _ROWS_FOR_A_TERM = 25
 _TAIL_ROWS = 15
-ROUNDS, INDEX_WAVES = 5, 6
+ROUNDS, _INDEX_WAVES = 5, 6
 _ANGLES = np.linspace(0, np.pi, 257)
 
 
@@ -42,7 +42,7 @@ class Waves:
     count: int
 
     @classmethod
-    def of(cls, index: Floats, count: int = INDEX_WAVES) -> "Waves":
+    def of(cls, index: Floats, count: int = _INDEX_WAVES) -> "Waves":
         return cls(np.quantile(index, _ANGLES / np.pi), count)
 
     def __call__(self, index: Floats) -> Floats:
@@ -80,7 +80,7 @@ class Terms:
             parts.append((one.T[:, None] * other.T).reshape(-1, len(features)).T)
         if self._index:
             slopes, waves = self._index
-            parts.append(waves(features.values @ slopes))
+            parts.append(waves(np.hstack(parts) @ slopes))
         return np.hstack(parts)
 
     def _within(self, features: Features) -> Features:
@@ -114,15 +114,20 @@ class Terms:
         self._products += products[:_MOST_PRODUCTS_A_ROUND]
         return bool(curved or factors or products or surfaces)
 
-    def grow_any(self, features: Features, pulls: Floats) -> bool:
-        """Grow for the weighted residuals of several targets. Axes (row, target)."""
-        return bool(sum(self.grow(features, Residual(pull, pull**2)) for pull in pulls.T))
+    def grow_any(self, features: Features, pulls: Floats, count: Floats | float = 1.0) -> bool:
+        """Grow for the weighted residuals of several targets, in rows of `count` people. Axes (row, target)."""
+        return bool(sum(self.grow(features, Residual(pull, pull**2 / count)) for pull in pulls.T))
 
     def bend(self, features: Features, residual: Residual, slopes: Floats) -> bool:
-        """Add a curve in the columns' linear index, if the residuals call for it, and say whether they do."""
-        waves = Waves.of(index := features.values @ slopes)
+        """Add a curve in the terms' fitted sum, if the residuals call for it, and say whether they do.
+
+        It fits a chance that levels off, and makes a box of steps in several covariates. The terms' slopes come first.
+        """
+        design = self.design(features)
+        slopes = slopes[: design.shape[1]]
+        waves = Waves.of(index := design @ slopes)
         statistic = _statistics(waves(index), np.ones((len(index), 1)), residual).sum()
-        if len(slopes) > 1 and chdtrc(waves.count, statistic) < _NEW:
+        if len(features.columns) > 1 and chdtrc(waves.count, statistic) < _NEW:
             self._index = slopes, waves
         return self._index is not None
 
