@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ivbits.api.bounds import bounds as bounds
     from ivbits.api.classical import classical as classical
     from ivbits.api.common_entropy import common_entropy as common_entropy
+    from ivbits.api.compare import Compared as Compared
+    from ivbits.api.compare import compare as compare
     from ivbits.api.complier_effect import complier_effect as complier_effect
     from ivbits.api.falsify import falsify as falsify
     from ivbits.api.latent_search import latent_search as latent_search
@@ -121,6 +123,8 @@ _HOMES = {
     "Sensitivity": "results.sensitivity",
     "Strength": "results.strength",
     "Witness": "results.witness",
+    "compare": "api.compare",
+    "Compared": "api.compare",
     "balance": "api.balance",
     "complier_effect": "api.complier_effect",
     "Association": "results.checks",

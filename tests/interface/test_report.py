@@ -48,7 +48,8 @@ def test_the_page_has_everything_in_order(report, awkward):
 
 def test_the_results_and_the_methods_are_ready_for_a_paper(report, awkward):
     text = text_of(report)
-    assert f"with the limit & {span(awkward.bounds.outer)} & {span(awkward.bounds.interval)} \\\\" in text
+    assert f"with the limit}} & {span(awkward.bounds.outer)} \\\\" in text
+    assert f"interval}} & {span(awkward.bounds.interval)} \\\\" in text
     assert r"95\% interval" in text and "Two-stage least squares" in text
     assert text.count("Anderson") == 2 and "Kitagawa" not in text
 

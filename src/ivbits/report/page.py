@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
@@ -13,14 +12,16 @@ from ivbits.core.assumptions import Influence
 from ivbits.errors import InputError
 from ivbits.report import plots
 from ivbits.report.files import PAGE_ENDINGS, Place, checked_target, write
+from ivbits.report.latex import latex
 from ivbits.report.plots.canvas import picture
 from ivbits.report.plots.ranges import rungs
 from ivbits.report.text.analysis import TITLES, sections, subject, verdict
+from ivbits.report.text.columns import column, grid, side_by_side
 from ivbits.report.text.complier import has_sign
 from ivbits.report.text.counts import counts
 from ivbits.report.text.data import account
-from ivbits.report.text.layout import Grid, once, printable
-from ivbits.report.text.methods import methods, results_table
+from ivbits.report.text.layout import once, printable
+from ivbits.report.text.methods import methods
 from ivbits.report.text.numbers import span
 from ivbits.report.text.verdict import warning
 from ivbits.results.analysis import Findings
@@ -52,7 +53,8 @@ def _page(found: Findings, command: str) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(text=printable, once=once)
-    results = results_table(found)
+    cells, notes = side_by_side({"Estimate": column(found)})
+    results = grid(f"The results, to paste into a paper. {notes[0]}", ["Estimate"], cells)
     return environment.get_template("page.html").render(
         table=found.table,
         subject=subject(found),
@@ -62,7 +64,7 @@ def _page(found: Findings, command: str) -> str:
         sections=sections(found),
         figures=_figures(found),
         results=results,
-        latex=_latex(results),
+        latex=latex(results, notes[:1]),
         counts=counts(found.table),
         methods=methods(found),
         version=__version__,
@@ -102,9 +104,3 @@ def _figures(found: Findings) -> list[tuple[str, str, str]]:
     if account(found.table).covariates:
         add("design", "Overlap: an arm's propensity score, in it and outside it.", plots.overlap, found.table)
     return figures
-
-
-def _latex(grid: Grid) -> str:
-    cells = [[printable(cell).replace("∞", "inf") for cell in row] for row in grid.rows]
-    latex = pd.DataFrame(cells, columns=grid.header).to_latex(index=False, escape=True, column_format="lrr")
-    return str(latex).replace("<", r"\textless{}")

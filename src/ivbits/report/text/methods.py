@@ -1,10 +1,7 @@
-"""What goes into a paper: a table of the results, and a paragraph on the methods with its references."""
+"""What goes into a paper: a paragraph on the methods with its references."""
 
-from ivbits.report.text.complier import customary
 from ivbits.report.text.data import account
-from ivbits.report.text.findings import FALSIFIED, rows
-from ivbits.report.text.layout import Grid, joined
-from ivbits.report.text.numbers import down, figure, level, p_text
+from ivbits.report.text.layout import joined
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.complier import ComplierEffect
@@ -116,36 +113,4 @@ def _of_bounds(found: Bounds) -> str:
         account(found.table).design_effect,
         "Ranges are rounded outward. The data can refute a limit but never confirm one, "
         "and the bounds are only as good as that limit.",
-    )
-
-
-def results_table(found: Findings) -> Grid:
-    """Return the findings, and the figures that a paper gives beside them."""
-    effect, test, sampled = found.complier, found.falsification, not found.table.exact
-    cells = [
-        [
-            row.name + (" (falsified)" if row.overturned == FALSIFIED else ""),
-            row.estimate,
-            row.interval * sampled,
-        ]
-        for row in rows(found)
-    ]
-    if effect:
-        for name, one in customary(effect).items():
-            cells.append([name.capitalize(), figure(one.value), f"({figure(one.error)})" if sampled else ""])
-    single = {
-        "First-stage effective F": effect and effect.first_stage_f and f"{effect.first_stage_f:,.1f}",
-        "Breakdown influence (bits)": (tipping := found.sensitivity and found.sensitivity.by_influence)
-        and down(tipping.bits),
-        "Test of the assumptions": sampled and test and p_text(test.p_value),
-        **{
-            f"Placebo test, {one.name}": p_text(one.p_value)
-            for one in (found.balance.placebos if found.balance else ())
-        },
-        "People": sampled and f"{found.table.n:,}",
-    }
-    return Grid(
-        "The results, to paste into a paper. The sections above define them.",
-        ["", "Estimate", f"{level(found.options.get('alpha', 0.05))} interval (or SE)" if sampled else ""],
-        cells + [[name, str(value), ""] for name, value in single.items() if value],
     )
