@@ -1,8 +1,9 @@
 """Run the manual's examples. As a script, paste what they print and draw back into the pages.
 
-    python tests/interface/manual.py [FOLDER]
+    python tests/interface/manual.py [FOLDER] [PAGE ...]
 
 FOLDER holds the data files that users fetch themselves. Without it, those outputs stay as they are.
+With no PAGE, every page is run.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ import matplotlib
 from ivbits.cli import main
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _BLOCK = re.compile(
     r"^(?:<!-- (?P<mark>[a-z ]+)(?:: (?P<detail>.*?))? -->\n)?```(?P<language>\w*)\n(?P<body>(?s:.*?))^```$",
@@ -93,16 +94,19 @@ def _run(page, block, names):
 def _shortened(text, detail):
     if detail is None:
         return text
+    if detail.startswith("until "):
+        shown, _ = re.split(rf"\n *{re.escape(detail.removeprefix('until '))}", text, maxsplit=1)
+        return shown.rstrip() + "\n…\n"
     _, count, unit = detail.split()
     separator = {"paragraphs": "\n\n", "lines": "\n"}[unit]
     return separator.join(text.split(separator)[: int(count)]) + "\n…\n"
 
 
-def refresh(data):
-    for page in PAGES:
+def refresh(pages, data):
+    for page in pages:
         with TemporaryDirectory() as folder, contextlib.chdir(folder):
             text = run_page(page, data)
-            for name in re.findall(r"\(images/([\w.-]+)\)", text):
+            for name in re.findall(r"images/([\w.-]+)\)", text):
                 if Path(name).exists():
                     shutil.copyfile(name, ROOT / "docs" / "images" / name)
         if text != page.read_text(encoding="utf-8"):
@@ -111,4 +115,5 @@ def refresh(data):
 
 
 if __name__ == "__main__":
-    refresh(Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else None)
+    paths = [Path(argument).resolve(strict=True) for argument in sys.argv[1:]]
+    refresh([path for path in paths if path.is_file()] or PAGES, next(filter(Path.is_dir, paths), None))

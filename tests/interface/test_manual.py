@@ -72,7 +72,8 @@ def test_docstring_examples(module):
 
 
 def test_the_reference_names_every_public_name_and_option():
-    assert set(ivbits.__all__) <= quoted_words("api.md")
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^::: ivbits\.(\w+)$", reference, re.M)) == ivbits.__all__
     options = [one.opts[-1] for command in program.commands.values() for one in command.params[1:]]
     assert {*program.commands, *options} <= quoted_words("cli.md")
 
@@ -85,3 +86,8 @@ def test_the_reference_defines_every_key_of_the_json(awkward):
         return {key for item in value for key in keys(item)} if isinstance(value, list) else set()
 
     assert keys(awkward.to_dict()) <= quoted_words("json.md")
+
+
+def test_every_picture_is_shown():
+    shown = {name for page in PAGES for name in re.findall(r"images/([\w.-]+)\)", page.read_text("utf-8"))}
+    assert {picture.name for picture in (ROOT / "docs" / "images").iterdir()} == shown
