@@ -25,6 +25,8 @@ NAMES = (
     "coverage",
     "means",
     "twins",
+    "seed",
+    "edges",
     "adjusting",
     "complier",
     "ordinary_designs",

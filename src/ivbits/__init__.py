@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ivbits.api.compare import Compared as Compared
     from ivbits.api.compare import compare as compare
     from ivbits.api.complier_effect import complier_effect as complier_effect
+    from ivbits.api.edge_entropy import edge_entropy as edge_entropy
     from ivbits.api.falsify import falsify as falsify
     from ivbits.api.latent_search import latent_search as latent_search
     from ivbits.api.least_influence import least_influence as least_influence
@@ -60,6 +61,11 @@ if TYPE_CHECKING:
     from ivbits.results.complier import Robustness as Robustness
     from ivbits.results.complier import Units as Units
     from ivbits.results.complier import VarianceLimit as VarianceLimit
+    from ivbits.results.edges import EdgeBound as EdgeBound
+    from ivbits.results.edges import EdgeEntropy as EdgeEntropy
+    from ivbits.results.edges import EdgeRanking as EdgeRanking
+    from ivbits.results.edges import EdgeWitness as EdgeWitness
+    from ivbits.results.edges import Separation as Separation
     from ivbits.results.falsification import Falsification as Falsification
     from ivbits.results.falsification import Violation as Violation
     from ivbits.results.latent_search import LatentSearch as LatentSearch
@@ -156,6 +162,12 @@ _HOMES = {
     "InputError": "errors",
     "Quantiles": "data.labels.bins",
     "Table": "core.table",
+    "edge_entropy": "api.edge_entropy",
+    "EdgeBound": "results.edges",
+    "EdgeEntropy": "results.edges",
+    "EdgeRanking": "results.edges",
+    "EdgeWitness": "results.edges",
+    "Separation": "results.edges",
     "example": "examples",
     "latent_search": "api.latent_search",
     "plots": "report.plots",

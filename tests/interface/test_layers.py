@@ -5,7 +5,7 @@ from pathlib import Path
 import ivbits
 
 PACKAGE = Path(ivbits.__file__).parent
-LAYERS = "cli api report studies tables complier results inference data optimize core errors".split()  # noqa: SIM905
+LAYERS = "cli api report graphs studies tables complier results inference data optimize core errors".split()  # noqa: SIM905
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

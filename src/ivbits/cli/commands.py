@@ -291,6 +291,32 @@ def screen(run: "Run") -> None:
 
 
 @_command(
+    (
+        "The graph",
+        [
+            option(
+                "--graph",
+                "TEXT",
+                "A causal graph of the columns, as in 'z -> x; x -> y; x <-> y'.",
+                required=True,
+            ),
+            option("--edge", "TEXT", "The edge to measure. Without it, every unjoined pair is ranked."),
+            options.CONFOUNDING,
+        ],
+    ),
+    (options.READING[0], [one for one in options.READING[1] if one.name != "covariates"]),
+    ("Sampling error and effort", [options.ALPHA, options.BUDGET]),
+    output=[plot("--plot", "the graph, with the edges that the data need,")],
+    examples=["trial.csv --count n --graph 'assigned -> took -> improved' --edge 'took <-> improved'"],
+)
+def edges(run: "Run") -> None:
+    """Measure a hidden variable on any edge of a causal graph."""
+    found = run.ask(ivbits.edge_entropy, run.file(roles=()))
+    run.save("plot", "graph", found)
+    run.show(found, "edge_entropy")
+
+
+@_command(
     *_DATA,
     (
         "The search",

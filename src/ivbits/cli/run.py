@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from inspect import signature
@@ -62,11 +62,11 @@ class Run:
     def _take(self, *names: str) -> dict[str, Any]:
         return {name: self.options.pop(name) for name in names if name in self.options}
 
-    def file(self) -> str:
-        """Return the data file."""
+    def file(self, roles: Sequence[str] = ("treatment", "outcome")) -> str:
+        """Return the data file, once the columns in these roles are named."""
         if "file" not in self.options:
             raise click.UsageError("Name a data file, or - for standard input.")
-        for role in ("treatment", "outcome"):
+        for role in roles:
             if not self.options.keys() & {role, "formula"}:
                 raise click.UsageError(f"Name the column that holds the {role} with --{role}.")
         return str(self.options.pop("file"))

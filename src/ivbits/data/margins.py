@@ -52,14 +52,14 @@ def yardsticks(data: object, columns: str | Iterable[Names], **reading: Unpack[R
     groups = [[*map(str, as_list(group))] for group in as_list(columns)]
     if not groups or not all(groups):
         raise InputError("Name at least one column for each yardstick.")
-    _refuse(reading, "A yardstick takes", "cluster", "covariates")
+    refuse_options(reading, "A yardstick takes", "cluster", "covariates")
     request = Request({}, **reading | {"covariates": dict.fromkeys(chain(*groups))})
     found = Yardsticks()
     with request.open(data) as source:
         for group in groups:
             roles = [(role, name) for role, name in request.roles if role != "covariates" or name in group]
             try:
-                tally, axes = _margin(source, request.columns(source, roles))
+                tally, axes = margin(source, request.columns(source, roles))
             except InputError as error:
                 raise InputError(f"For the yardstick {', '.join(group)!r}: ", *error.args) from None
             together = merged(axes, "covariates")
@@ -94,7 +94,7 @@ def tabulate_two_samples(
     Raises:
         InputError: As `tabulate` does, or if the instrument's levels differ between the studies.
     """
-    _refuse(reading, "Two samples take", "weight", "cluster", "covariates")
+    refuse_options(reading, "Two samples take", "weight", "cluster", "covariates")
     request = Request({"instrument": instrument, "treatment": treatment, "outcome": outcome}, **reading)
     if any(len(as_list(names)) != 1 for names in (instrument, treatment, outcome)):
         raise InputError(
@@ -107,7 +107,7 @@ def tabulate_two_samples(
     for which, data, absent in (("first", treatment_data, "outcome"), ("second", outcome_data, "treatment")):
         roles = [(role, name) for role, name in request.roles if role != absent]
         with request.open(data, [name for _, name in roles]) as source:
-            tally, axes = _margin(source, request.columns(source, roles))
+            tally, axes = margin(source, request.columns(source, roles))
             left_out |= {f"{why} in the {which} sample": rows for why, rows in tally.left_out.items()}
             if probability:
                 check_sums_to_one(tally, probability)
@@ -139,12 +139,12 @@ def tabulate_two_samples(
     return table
 
 
-def _refuse(reading: Reading, subject: str, *options: str) -> None:
+def refuse_options(reading: Reading, subject: str, *options: str) -> None:
     if given := [option for option in options if reading.get(option)]:
         raise InputError(f"{subject} no ", Parameter(given[0]), ".")
 
 
-def _margin(source: Source, columns: list[Column]) -> tuple[Tally, Axes]:
+def margin(source: Source, columns: list[Column]) -> tuple[Tally, Axes]:
     check_distinct(columns)
     for column in columns:
         if isinstance(column.rule, InformativeCuts):

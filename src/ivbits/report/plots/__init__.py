@@ -3,6 +3,7 @@
 from ivbits.report.plots.arms import overlap
 from ivbits.report.plots.complier import complier_contour
 from ivbits.report.plots.curves import confounding_curve, influence_curve, leakage_curve
+from ivbits.report.plots.graph import graph
 from ivbits.report.plots.ranges import ladder, ranking
 from ivbits.report.plots.surfaces import influence_contour, limit_map
 from ivbits.report.plots.sweep import trade_off
@@ -10,6 +11,7 @@ from ivbits.report.plots.sweep import trade_off
 __all__ = [
     "complier_contour",
     "confounding_curve",
+    "graph",
     "influence_contour",
     "influence_curve",
     "ladder",
