@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ivbits.api.checks import model_of
+from ivbits.api.problem import model_of
 from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit
 from ivbits.complier.effect import effect_of

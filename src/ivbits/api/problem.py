@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Protocol, Self, Unpack
+from typing import TYPE_CHECKING, Protocol, Self, TypeGuard, Unpack, cast
 
+from ivbits.complier.model import Model
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed, Assumptions
 from ivbits.core.description import Description
@@ -18,12 +19,12 @@ from ivbits.results.falsification import Falsification
 from ivbits.results.least import Need
 from ivbits.results.potential_outcomes import Distribution
 from ivbits.results.sensitivity import Sensitivity
-from ivbits.tables.answers import TableProblem
 from ivbits.tables.budget import Budget
-from ivbits.tables.curves import Curves
+from ivbits.tables.design import TableModel
 
 if TYPE_CHECKING:
     from ivbits.studies.study import Study
+    from ivbits.tables.curves import Curves
 
 
 class Problem(Protocol):
@@ -67,7 +68,7 @@ class Problem(Protocol):
     def breakdowns(self, estimand: Estimand, threshold: float | None) -> Sensitivity:
         """Find the limits at which the estimand is no longer clear of a threshold."""
 
-    def with_curves(self, found: Sensitivity, curves: Curves) -> Sensitivity:
+    def with_curves(self, found: Sensitivity, curves: "Curves") -> Sensitivity:
         """Add the bounds at many limits."""
 
     def for_plots(self, found: Sensitivity, bounds: Bounds) -> Sensitivity:
@@ -86,15 +87,15 @@ def pose(
     outcome_range: Pair | None = None,
 ) -> Iterator[Problem]:
     """Make the problem. A study may be answered as its table, unless its outcome can lie outside the levels seen."""
+    from ivbits.tables.answers import TableProblem  # The complier effect needs none of its solvers.
+
     with closing(Budget(budget, progress)) as work:
-        if isinstance(data, Table):
+        if _is_table(data):
             yield TableProblem(data.masked(), Assumptions(confounding, **assumed), alpha, region, work)
             return
         from ivbits.studies.problem import StudyProblem
-        from ivbits.studies.study import Study
 
-        if not isinstance(data, Study):
-            raise InputError(f"table must be a Table, such as tabulate returns, not a {type(data).__name__}.")
+        data = cast("Study", data)
         if data.description.randomized and assumed.get("exchangeable") is None:
             assumed = assumed | {"exchangeable": True}
         assumptions = Assumptions(confounding, **assumed)
@@ -106,3 +107,25 @@ def pose(
             problem = TableProblem(table, assumptions, alpha, region, work)
             problem.needs_contrast = False
             yield problem
+
+
+def model_of(data: "Table | Study") -> Model:
+    """Return the data as a linear model, which needs no assumptions about the confounder."""
+    if _is_table(data):
+        return TableModel(data)
+    from ivbits.studies.linear.moment import StudyModel
+
+    return StudyModel(cast("Study", data))
+
+
+def _is_table(data: object) -> TypeGuard[Table]:
+    """Tell a table from a study, and refuse anything else."""
+    if isinstance(data, Table):
+        return True
+    from ivbits.studies.study import Study
+
+    if not isinstance(data, Study):
+        raise InputError(
+            f"table must be a Table or a Study, as tabulate and adjust return, not a {type(data).__name__}."
+        )
+    return False

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ivbits.api.checks import model_of
+from ivbits.api.problem import model_of
 from ivbits.core.numbers import proportion
 from ivbits.core.table import Table
 from ivbits.results.strength import Strength
