@@ -31,6 +31,7 @@ NAMES = (
     "complier",
     "ordinary_designs",
     "complier_tools",
+    "variants",
 )
 
 

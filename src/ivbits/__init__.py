@@ -58,9 +58,11 @@ if TYPE_CHECKING:
     from ivbits.results.complier import ComplierEffect as ComplierEffect
     from ivbits.results.complier import ComplierMean as ComplierMean
     from ivbits.results.complier import LocalEffect as LocalEffect
+    from ivbits.results.complier import Pleiotropy as Pleiotropy
     from ivbits.results.complier import Robustness as Robustness
     from ivbits.results.complier import Units as Units
     from ivbits.results.complier import VarianceLimit as VarianceLimit
+    from ivbits.results.complier import Variant as Variant
     from ivbits.results.edges import EdgeBound as EdgeBound
     from ivbits.results.edges import EdgeEntropy as EdgeEntropy
     from ivbits.results.edges import EdgeRanking as EdgeRanking
@@ -140,6 +142,8 @@ _HOMES = {
     "ComplierEffect": "results.complier",
     "ComplierMean": "results.complier",
     "LocalEffect": "results.complier",
+    "Pleiotropy": "results.complier",
+    "Variant": "results.complier",
     "Robustness": "results.complier",
     "Units": "results.complier",
     "VarianceLimit": "results.complier",

@@ -181,7 +181,7 @@ def test_pleiotropic_variants_are_named():
     assert found.outliers == ("g0", "g1", "g2", "g3", "g4") and str(found).startswith(
         "The instruments disagree"
     )
-    assert len(found.to_frame()) == 35
+    assert len(found.to_frame()) == 65
 
 
 def test_each_subgroup_has_its_own_effect(rows):

@@ -26,7 +26,7 @@ from ivbits.results.result import plain
 if TYPE_CHECKING:
     from ivbits.studies.study import Study
 
-_OF_COMPLIERS = {"alpha", "like", "times", "treated", "control", "event"}
+_OF_COMPLIERS = {"alpha", "like", "times", "treated", "control", "event", "invalid"}
 _OF_BOUNDS = {*Asked.__annotations__, "threshold", "distribution", "confounding", "influence"}
 
 
@@ -39,6 +39,7 @@ def analyze(
     control: Level | None = None,
     event: Level | Sequence[Level] | None = None,
     outcome_range: Pair | None = None,
+    invalid: int | None = None,
     threshold: float | None = None,
     yardsticks: Mapping[str, float] | None = None,
     distribution: bool = False,
@@ -65,6 +66,7 @@ def analyze(
         event: An outcome level, or a list of them. Needed likewise; of bins, the default is the upper half.
         outcome_range: The least and the greatest possible outcome. A mean needs it in a table of bins, and in a study
             with no limit on influence.
+        invalid: For the complier effect, the most instruments, of several, that may have a direct effect.
         threshold: The value that the effect must stay clear of. By default no effect.
         yardsticks: Named entropies to show beside the limits, as `ivbits.yardsticks` returns them.
         distribution: Also bound the outcome's distribution function and quartiles, under the treated and the control
@@ -97,7 +99,12 @@ def analyze(
         estimand=estimand, treated=treated, control=control, event=event, outcome_range=outcome_range
     )
     given = {"confounding": confounding, "alpha": alpha, "region": region, "budget": budget, **asked}
-    given |= {"threshold": threshold, "yardsticks": yardsticks, "distribution": distribution}
+    given |= {
+        "invalid": invalid,
+        "threshold": threshold,
+        "yardsticks": yardsticks,
+        "distribution": distribution,
+    }
     defaults = signature(analyze).parameters
     options = {
         name: value for name, value in given.items() if plain(value) != defaults[name].default
@@ -113,7 +120,8 @@ def analyze(
         if found.bounds:
             with suppress(InputError):  # It is for a table with one rate.
                 found = replace(found, strength=strength(table, alpha=alpha))
-        return found if len(problem.table.instrument) == 1 else _with_compliers(found, problem, table, alpha)
+        alone = len(problem.table.instrument) == 1 and invalid is None
+        return found if alone else _with_compliers(found, problem, table, alpha)
 
 
 def _has_bounds(problem: Problem, options: Mapping[str, Any]) -> bool:
@@ -151,6 +159,7 @@ def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", al
         asked: dict[str, Any] = {name: found.options.get(name) for name in ("treated", "control", "event")}
     else:
         asked = contrast_of(found.bounds.estimand)
+    asked["invalid"] = found.options.get("invalid")
     if assumed.like and not assumed.exchangeable:
         asked |= {"like": found.options["like"], "times": assumed.times}
     with suppress(
@@ -161,6 +170,6 @@ def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", al
     try:
         return replace(found, complier=complier_effect(data, alpha=alpha, **asked))
     except InputError as error:
-        if found.bounds is None:
+        if found.bounds is None or "invalid" in found.options:
             raise
         return replace(found, no_complier=str(error))

@@ -10,8 +10,10 @@ from ivbits.complier.effect import effect_of
 from ivbits.complier.model import check_instrument
 from ivbits.core.arrays import Pair
 from ivbits.core.numbers import proportion
+from ivbits.core.seeds import whole_number
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
+from ivbits.errors import InputError, Parameter
 from ivbits.results.complier import ComplierEffect
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ def complier_effect(
     like: str | Sequence[str] | None = None,
     times: float = 1.0,
     share: float | Pair | None = None,
+    invalid: int | None = None,
     treated: Level | None = None,
     control: Level | None = None,
     event: Level | Sequence[Level] | None = None,
@@ -43,6 +46,9 @@ def complier_effect(
         times: How many times the variance that `like` explains the confounder may explain.
         share: In place of `like`, the partial R² that it may have with both the instrument and the outcome, or a
             pair: the instrument's and the outcome's.
+        invalid: The most instruments, of several such as genetic variants, that may have a direct effect on the
+            outcome. The set then holds whichever they are, if the rest estimate one effect. Choose it from what you
+            know: the least number that the data allow gives a set that often misses.
         treated: The treated level of a treatment that has two, where that is not plain.
         control: The level that it is set against.
         event: The outcome's level, or levels, whose chance is wanted in place of its mean.
@@ -65,6 +71,10 @@ def complier_effect(
         The set inverts an Anderson–Rubin test, with HC2 or CR2 variances, so it keeps its level with a weak
         instrument. Where the data do not show that the instrument moves anyone, it is two rays or the whole line.
 
+        Under `invalid`, an effect is rejected if the instruments' squared t statistics, less that many of the largest,
+        add up to too much. That holds for correlated instruments and for case-control samples. The result's
+        `pleiotropy` has the set for every such number, whether or not one was given.
+
         No figure is given for a covariate's level, a subgroup or one of several arms that fewer than 5 people share.
 
     References:
@@ -75,6 +85,9 @@ def complier_effect(
         stochastic equations", Annals of Mathematical Statistics 20.
 
         Kolesár (2013), "Estimation in an instrumental variables model with treatment effect heterogeneity".
+
+        Kang, Lee, Cai and Small (2022), "Two robust tools for inference about causal effects with invalid
+        instruments", Biometrics 78.
 
         Cinelli and Hazlett (2025), "An omitted variable bias framework for sensitivity analysis of instrumental
         variables", Biometrika 112.
@@ -90,4 +103,8 @@ def complier_effect(
     """
     alpha, limit, model = proportion("alpha", alpha), Limit.of(like, times, share), model_of(table)
     check_instrument(model)
-    return effect_of(model, Coding.of(model.described, treated, control, event), limit, alpha)
+    if invalid is not None:
+        invalid = whole_number("invalid", invalid, 0)
+        if limit.like or limit.share:
+            raise InputError(Parameter("invalid"), " cannot be combined with a limit on a hidden confounder.")
+    return effect_of(model, Coding.of(model.described, treated, control, event), limit, alpha, invalid)

@@ -22,6 +22,7 @@ _CURVE_PLOTS = (
     plot("--plot", "the bounds against the limit on confounding"),
     plot("--contour", "the bounds over the influence on the treatment and on the outcome"),
 )
+_SCATTER = plot("--scatter", "each instrument's effects on the treatment and the outcome")
 _MAP_VALUES = {"confounding_values": 11, "leakage_values": 6}
 
 
@@ -76,6 +77,7 @@ def _command(
     (
         "Further answers",
         [
+            options.INVALID,
             *options.TIPPING,
             flag("--distribution", "Also bound the outcome's distribution and quartiles."),
             flag("--details", "Print every figure, and not only one screen."),
@@ -86,6 +88,7 @@ def _command(
         options.REPORT,
         *_CURVE_PLOTS,
         plot("--ladder", "the bounds from no assumptions to yours"),
+        _SCATTER,
     ],
     examples=[
         "--example vitamin_a --confounding 0.025",
@@ -110,6 +113,7 @@ def analyze(run: "Run") -> None:
             raise click.UsageError(
                 f"--{min(unmade)} draws bounds, which need two levels to compare and an event or a mean."
             )
+    run.save("scatter", "variant_scatter", analysis.complier)
     run.show(analysis, None)
 
 
@@ -214,11 +218,12 @@ def distribution(run: "Run") -> None:
 @_command(
     *_DATA_OR_STUDY,
     ("A hidden confounder of the instrument", options.VARIANCE_LIMITS),
+    ("Several instruments", [options.INVALID]),
     (
         "The effect",
         [*(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")), options.ALPHA],
     ),
-    output=[plot("--plot", "the confidence set against a confounder's strength")],
+    output=[plot("--plot", "the confidence set against a confounder's strength"), _SCATTER],
     examples=[
         "--example lipid --share 0.05",
         "card.csv -z nearc4 -x educ -y lwage --adjust exper,black,south,smsa --like smsa",
@@ -231,6 +236,7 @@ def complier(run: "Run") -> None:
     """
     found = run.ask(ivbits.complier_effect, run.data(rows=True))
     run.save("plot", "complier_contour", found)
+    run.save("scatter", "variant_scatter", found)
     run.show(found, "complier_effect")
 
 

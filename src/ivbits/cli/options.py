@@ -103,7 +103,11 @@ OUTCOME = _column("-y --outcome", "The outcome. Repeat it to merge columns.", mu
 TABLE: Group = (
     "The table",
     [
-        _column("-z --instrument", "The instrument. Repeat it to merge columns.", multiple=True),
+        _column(
+            "-z --instrument",
+            "The instrument. Repeat it for several, or give a pattern: 'rs*'.",
+            multiple=True,
+        ),
         TREATMENT,
         OUTCOME,
         flag("--no-instrument", "Use the treatment and the outcome alone."),
@@ -302,6 +306,10 @@ VARIANCE_LIMITS = [
         lambda text: _numbers(text) * (1 if "," in text else 2),
     ),
 ]
+
+INVALID = option(
+    "--invalid", "N", "For the LATE: at most this many instruments have a direct effect.", type=int
+)
 
 TIPPING = [
     option("--threshold", "VALUE", "The value to stay clear of. Default: no effect.", type=float),

@@ -30,7 +30,7 @@ _TABLES_ONLY = ("example", "outcome_file", "covariates", "probability", "yardsti
 _NAME_INSTRUMENT = "Name the instrument's column with --instrument, or add --no-instrument."
 _OUTPUTS = {
     "report": PAGE_ENDINGS,
-    **dict.fromkeys(("plot", "leakage_plot", "ladder", "map", "contour"), PLOT_ENDINGS),
+    **dict.fromkeys(("plot", "leakage_plot", "ladder", "map", "contour", "scatter"), PLOT_ENDINGS),
 }
 
 
@@ -86,7 +86,12 @@ class Run:
             continuous: Do so if a table would need bins that the answer can do without.
         """
         given = dict(self.options)
-        if given.keys() & _ADJUSTING or (rows and not given.keys() & {*_TABLES_ONLY, "count"}):
+        pattern = any("*" in name for name in given.get("instrument", ())) and not given.keys() & _TABLES_ONLY
+        if (
+            pattern
+            or given.keys() & {*_ADJUSTING, "invalid"}
+            or (rows and not given.keys() & {*_TABLES_ONLY, "count"})
+        ):
             return self._study()
         try:
             return self.table()

@@ -15,6 +15,7 @@ from ivbits.complier.confounding import Limit, under_confounding
 from ivbits.complier.estimator import Design, NoVariation, moment_of
 from ivbits.complier.least_squares import LinearModel
 from ivbits.complier.model import Fitted, Model, is_shared, no_variation
+from ivbits.complier.pleiotropy import with_pleiotropy
 from ivbits.core.arrays import Indices
 from ivbits.errors import InputError, Parameter
 from ivbits.results.complier import ComplierEffect, LocalEffect
@@ -22,7 +23,9 @@ from ivbits.results.complier import ComplierEffect, LocalEffect
 _NO_EFFECT, _NO_FIRST_STAGE = np.eye(2)
 
 
-def effect_of(model: Model, coding: Coding, limit: Limit, alpha: float) -> ComplierEffect:
+def effect_of(
+    model: Model, coding: Coding, limit: Limit, alpha: float, invalid: int | None
+) -> ComplierEffect:
     """Return all that `complier_effect` does."""
     table = model.described
     try:
@@ -34,7 +37,18 @@ def effect_of(model: Model, coding: Coding, limit: Limit, alpha: float) -> Compl
     if limit.like is not None:
         like, without = model.without(design, limit.like)
         limit = replace(limit, like=like, without=without)
-    found = _unconfounded(model, coding, linear, fitted, alpha)
+    found = _unconfounded(model, coding, linear, fitted, alpha, invalid)
+    if invalid is not None:
+        if found.invalid is None:
+            count = len(found.pleiotropy.sets) if found.pleiotropy else 0
+            raise InputError(
+                Parameter("invalid"),
+                f" must be less than the number of instruments with an effect of their own, which is {count:,}."
+                if count
+                else " needs a study of several instruments, each a number that the others do not determine. "
+                "The arms of one instrument, or of a table, are not.",
+            )
+        return found
     if table.outcome_sample is not None:
         if limit.share is not None:
             raise InputError(
@@ -53,7 +67,7 @@ def effect_of(model: Model, coding: Coding, limit: Limit, alpha: float) -> Compl
 
 
 def _unconfounded(
-    model: Model, coding: Coding, linear: Design, fitted: Fitted, alpha: float
+    model: Model, coding: Coding, linear: Design, fitted: Fitted, alpha: float, invalid: int | None
 ) -> ComplierEffect:
     """Return the fitted moment's answer, beside the figures of the `linear` model."""
     table, names, moment, stage = model.described, model.instruments(), fitted.moment, linear.stage
@@ -118,7 +132,7 @@ def _unconfounded(
     scores = each_instrument(moments, used.units.units)
     shown = [at for at, values in enumerate(linear.instruments.dense().T) if is_shared(values, people)]
     return replace(
-        found,
+        with_pleiotropy(found, moment, {at: names[at] for at in shown}, invalid),
         instruments=tuple(local(names[at], scores[at]) for at in shown),
         agreement_p_value=agreement,
         outliers=tuple(names[at] for at in shown if at in outliers),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import product
 from typing import Any, TypedDict, TypeVar
 
 from ivbits.core.sizes import check_levels
@@ -10,7 +11,7 @@ from ivbits.core.variable import as_list as as_list
 from ivbits.data.labels.bins import Bins, Cuts, rule_of
 from ivbits.data.labels.column import VARIABLES, Column, Role
 from ivbits.data.labels.numbers import Notation
-from ivbits.data.labels.spelling import Mark, name_key, tidy
+from ivbits.data.labels.spelling import Mark, expand, name_key, tidy
 from ivbits.data.readers.reading import open_source
 from ivbits.data.readers.source import Source
 from ivbits.errors import InputError, Parameter
@@ -98,10 +99,23 @@ class Request:
         """Open these columns of the data, or by default all that are wanted."""
         return open_source(data, names or self.names, sheet=self.sheet, encoding=self.encoding)
 
+    def matches(self, source: Source) -> dict[str, list[str]]:
+        """Return the columns that fit each pattern for instruments or covariates, and give them its options."""
+        names = (name for role, name in self.roles if role in ("instrument", "covariates"))
+        found = {name: expand(name, list(source.fields)) for name in names if name not in source.fields}
+        settings: list[dict[str, Any]] = [self.missing, self.levels, self.rules]
+        for name, setting in product(found, settings):
+            setting |= dict.fromkeys(found[name], setting.get(name))
+        return found
+
     def columns(self, source: Source, roles: Iterable[tuple[Role, str]] = ()) -> list[Column]:
         """Return the columns in the order of their roles, which by default are all those requested."""
         columns, notation = [], Notation(self.decimal or source.usual_mark, self.decimal is not None)
         for position, (role, name) in enumerate(roles or self.roles):
+            if name not in source.fields:
+                raise InputError(
+                    f"A pattern such as {name!r} can name only a study's instruments or covariates."
+                )
             codes, declared = (
                 as_list(one.get(name)) * (role != "count") for one in (self.missing, self.levels)
             )

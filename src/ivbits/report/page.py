@@ -88,6 +88,9 @@ def _figures(found: Findings) -> list[tuple[str, str, str]]:
             f"What the assumptions add. Natural and Balke–Pearl bounds set no limit on confounding. {ladder}."
         )
         add("effect", caption, plots.ladder, bounds, classical)
+    if found.complier:
+        caption = "Each instrument's effects, given the others, with bars of one standard error."
+        add("complier", caption, plots.variant_scatter, found.complier)
     if found.complier and has_sign(found.complier):
         caption = "The complier effect, under a hidden confounder with these values of partial R²."
         add("overturn", caption, plots.complier_contour, found.complier)

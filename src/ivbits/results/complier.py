@@ -1,5 +1,6 @@
 """The complier average causal effect."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -104,6 +105,42 @@ class Robustness(Record):
 
 
 @public
+@dataclass(frozen=True)
+class Variant(Record):
+    """One instrument's effects on the outcome and on the treatment, given the other instruments."""
+
+    name: str
+    outcome: Coefficient
+    treatment: Coefficient
+
+
+@public
+@dataclass(frozen=True)
+class Pleiotropy(Record):
+    """What several instruments show if some are invalid, and the others all estimate one effect.
+
+    Attributes:
+        sets: At position s, the confidence set if at most s are invalid. It is empty if the data reject so few.
+    """
+
+    sets: tuple[tuple[Pair, ...], ...]
+    variants: tuple[Variant, ...]
+
+    _shown = ("least_invalid", "most_invalid_with_sign")
+
+    @property
+    def least_invalid(self) -> int:
+        """A lower confidence limit on the number that are invalid. It is no estimate: the set there often misses."""
+        return self.sets.count(())
+
+    @property
+    def most_invalid_with_sign(self) -> int | None:
+        """The largest s whose set lies on one side of 0, if there is one."""
+        ends = enumerate(map(hull, self.sets))
+        return max((invalid for invalid, (lower, upper) in ends if lower > 0 or upper < 0), default=None)
+
+
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class ComplierEffect(Result):
     """An average of the treatment's effects on compliers: the LATE, or CACE, unless it is `weighted`.
@@ -138,6 +175,10 @@ class ComplierEffect(Result):
         outliers: Those that disagree with most of the rest. If effects differ between people, sound ones can.
         subgroups: The effect within each of a study's subgroups.
         balance: The result of `balance`, if a study has placebo outcomes.
+        pleiotropy: The sets under each number of invalid instruments, if there are several and each is a number.
+        invalid: The most that were allowed to be invalid. Both sets then allow for that, and are empty if the data
+            reject it. The estimate is the best fit to the rest, or NaN if the set is empty or unbounded. There is no
+            `p_value`, `direct_effect` or `breakdown`, and every other figure still trusts all the instruments.
     """
 
     table: Any
@@ -173,12 +214,14 @@ class ComplierEffect(Result):
     judges: str | None = None
     leniency: bool = False
     learners: tuple[str, ...] = ()
+    pleiotropy: Pleiotropy | None = None
+    invalid: int | None = None
 
     _shown = ("interval",)
 
     @property
     def interval(self) -> Pair:
-        """The hull of the confidence set, which may be infinite."""
+        """The hull of the confidence set, which may be infinite. Its ends are NaN if the set is empty."""
         return hull(self.confidence_set)
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -187,6 +230,8 @@ class ComplierEffect(Result):
             self.limit is not None
         )
         sets += [(one.name, one.estimate, one.confidence_set) for one in (*self.subgroups, *self.instruments)]
+        across = enumerate(self.pleiotropy.sets if self.pleiotropy else ())
+        sets += [(f"at most {invalid} invalid", math.nan, pieces) for invalid, pieces in across]
         rows: list[dict[str, Any]] = [
             {"figure": name, "estimate": estimate, **columns(hull(pieces))} for name, estimate, pieces in sets
         ]
@@ -196,4 +241,4 @@ class ComplierEffect(Result):
 
 
 def hull(pieces: tuple[Pair, ...]) -> Pair:
-    return pieces[0][0], pieces[-1][1]
+    return (pieces[0][0], pieces[-1][1]) if pieces else (math.nan, math.nan)

@@ -1,5 +1,6 @@
 """How people write names, missing values and whole numbers."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -38,6 +39,14 @@ def plain_number(number: float) -> int | float:
 def name_key(name: str) -> str:
     """Return what "Years of school" and "years_of_school" have in common."""
     return fold(name).replace("_", " ")
+
+
+def expand(name: str, header: Sequence[str]) -> list[str]:
+    """Return the headings that fit a pattern, in which * stands for any text. A heading itself is no pattern."""
+    if "*" not in name or name_key(name) in map(name_key, header):
+        return [name]
+    pattern = re.compile(".*".join(map(re.escape, name_key(name).split("*"))))
+    return [heading for heading in header if tidy(heading) and pattern.fullmatch(name_key(heading))] or [name]
 
 
 def find_column(name: str, header: Sequence[str]) -> int:

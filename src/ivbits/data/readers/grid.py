@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import narwhals as nw
 
-from ivbits.data.labels.spelling import SPACES, name_key
+from ivbits.data.labels.spelling import SPACES, expand, name_key
 from ivbits.data.readers.database import quoted, quoted_path
 from ivbits.data.readers.source import Fetched, Field, File, Frame, Source, find_columns, key_of
 from ivbits.errors import InputError
@@ -32,15 +32,14 @@ class Header:
 
 def find_header(rows: Iterable[Row], names: Sequence[str]) -> Header:
     """Return the first row with all the names or, for the sake of the message, the likeliest header."""
-    keys = [name_key(name) for name in names]
     best, best_score = Header(0, [], 0), (0, 0)
     for line, cells in islice(rows, _ROWS_SEARCHED):
         present = {name_key(cell) for cell in cells}
-        found = sum(key in present for key in keys)
+        found = sum(name_key(expand(name, cells)[0]) in present for name in names)
         score = (found, sum(bool(cell.strip()) for cell in cells))
         if score > best_score:
             best, best_score = Header(line, cells, found), score
-        if found == len(keys):
+        if found == len(names):
             break
     return best
 

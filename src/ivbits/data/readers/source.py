@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from ivbits.core.variable import listed
-from ivbits.data.labels.spelling import Mark, find_column, fold, name_key
+from ivbits.data.labels.spelling import Mark, expand, find_column, fold, name_key
 from ivbits.errors import InputError, Parameter
 
 Frame = nw.DataFrame[Any] | nw.LazyFrame[Any]
@@ -174,5 +174,5 @@ def key_of(position: int) -> str:
 
 
 def find_columns(names: Sequence[str], header: Sequence[str]) -> dict[str, int]:
-    """Return the position of each named column."""
-    return {name: find_column(name, header) for name in names}
+    """Return the position of each column that is named, or fits a pattern."""
+    return {one: find_column(one, header) for name in names for one in expand(name, header)}

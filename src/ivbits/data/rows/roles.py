@@ -57,7 +57,7 @@ class Roles:
         eligible = names["instrument"] + adjusted + names["placebos"]
         named = {use: by_column(dict.fromkeys(names[use]), eligible, use) for use in _USES}
         with request.open(data, [name for name in request.names if name not in self.terms]) as source:
-            made = self._made(source, request, inputs)
+            made = self._made(source, request, inputs) if self.stated else request.matches(source)
             roles = [(role, name, one) for role, name in request.roles for one in made.get(name, [name])]
             columns = request.columns(source, [(role, one) for role, _, one in roles])
             check_distinct(columns)

@@ -7,6 +7,7 @@ from ivbits.report.plots.graph import graph
 from ivbits.report.plots.ranges import ladder, ranking
 from ivbits.report.plots.surfaces import influence_contour, limit_map
 from ivbits.report.plots.sweep import trade_off
+from ivbits.report.plots.variants import variant_scatter
 
 __all__ = [
     "complier_contour",
@@ -20,4 +21,5 @@ __all__ = [
     "overlap",
     "ranking",
     "trade_off",
+    "variant_scatter",
 ]

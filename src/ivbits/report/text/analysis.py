@@ -3,7 +3,7 @@
 from typing import cast
 
 from ivbits.core.public import words
-from ivbits.report.text import checks, complier, effect, sensitivity
+from ivbits.report.text import checks, complier, effect, pleiotropy, sensitivity
 from ivbits.report.text.assumptions import fine_print, statement
 from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
 from ivbits.report.text.estimand import question
@@ -43,6 +43,8 @@ def verdict(found: Findings) -> str:
     """Give the verdict in a few words, which hide no failed placebo."""
     test, failed = found.falsification, len(found.balance.failed_placebos) if found.balance else 0
     doubt = (", but a placebo fails" if failed == 1 else f", but {failed} placebos fail") * bool(failed)
+    if found.complier and pleiotropy.disagree(found.complier):
+        doubt += f"{' and' if doubt else ', but'} the instruments disagree"
     if test is None:
         return f"Verdict: not tested{doubt}."
     p_value = p_note(test.table, test.p_value)
@@ -76,7 +78,7 @@ def _verdicts(found: Findings) -> Blocks:
         checks.placebos(found.balance),
     ]
     if local:
-        said += complier.disagreement(local), complier.doubts(local)
+        said += pleiotropy.sign(local) * pleiotropy.leads(local), complier.doubts(local)
         if bounds and (asked := question(local.units)) != question(bounds.estimand):
             said.append(f"The LATE is {asked}.")
         elif bounds and bounds.estimand.is_ratio:
@@ -141,7 +143,8 @@ def sections(found: Findings) -> dict[str, Blocks]:
         "design": [
             fine_print(found.assumptions, data)[0]
             if bounds
-            else statement(found.assumptions.without_limits(), data),
+            else (local and pleiotropy.statement(local))
+            or statement(found.assumptions.without_limits(), data),
             checks.imbalance(found.balance),
             *account(data).fitting,
             "No rows were left out." if not data.exact and (not rows_left_out(data)) else "",

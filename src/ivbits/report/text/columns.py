@@ -6,10 +6,10 @@ from functools import singledispatch
 from string import ascii_lowercase
 
 from ivbits.errors import InputError
-from ivbits.report.text import checks, complier
+from ivbits.report.text import checks, complier, pleiotropy
 from ivbits.report.text.data import Data, account, caveats
 from ivbits.report.text.estimand import question
-from ivbits.report.text.findings import FALSIFIED, Row, rows
+from ivbits.report.text.findings import DISAGREE, FALSIFIED, Row, rows
 from ivbits.report.text.layout import Grid, joined, listed
 from ivbits.report.text.numbers import down, figure, level, p_text
 from ivbits.results.analysis import Findings
@@ -70,7 +70,8 @@ def _of_analysis(found: Findings) -> Column:
             facts["First-stage effective F"] = f"{effect.first_stage_f:,.1f}"
         notes += (
             f"The LATE is {question(effect.units)}.",
-            complier.disagreement(effect),
+            pleiotropy.disagreement(effect),
+            pleiotropy.sign(effect) * pleiotropy.leads(effect),
             complier.doubts(effect),
         )
     if bounds:
@@ -114,7 +115,7 @@ def _estimates(found: Column, letters: Mapping[str, str]) -> dict[Label, str]:
     cells, heading = {}, ""
     for row in found.rows:
         name = f"{heading}, {row.name.strip()}" if row.name.startswith(" ") else (heading := row.name)
-        cells[name, ""] = joined(row.estimate, FALSIFIED * (row.overturned == FALSIFIED))
+        cells[name, ""] = joined(row.estimate, row.overturned * (row.overturned in (FALSIFIED, DISAGREE)))
         cells[name, f"{level(found.alpha)} interval"] = row.interval * (not found.data.exact)
         cells[name, "assumes"] = " ".join(letter for one, letter in letters.items() if one in row.assumes)
     return cells

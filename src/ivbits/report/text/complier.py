@@ -4,8 +4,9 @@ import math
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.public import words
+from ivbits.report.text import pleiotropy
 from ivbits.report.text.assumptions import statement
-from ivbits.report.text.checks import MOST_NAMED, caveats_without_arms, placebos
+from ivbits.report.text.checks import caveats_without_arms, placebos
 from ivbits.report.text.data import account, p_note
 from ivbits.report.text.estimand import question
 from ivbits.report.text.layout import indented, joined, listed, paragraphs
@@ -18,7 +19,7 @@ _MOST_TRAITS = 3
 def headline(found: ComplierEffect) -> str:
     """Give the estimate and its confidence set, for an instrument that is as good as random."""
     sampled = f"; {level(found.alpha)} confidence set: {confidence_set(found.unconfounded_set)}"
-    return f"Complier effect: {figure(found.estimate)}{sampled * (not found.table.exact)}"
+    return f"Complier effect{pleiotropy.condition(found)}: {figure(found.estimate)}{sampled * (not found.table.exact)}"
 
 
 def weights(found: ComplierEffect) -> str:
@@ -103,7 +104,7 @@ def first_stage(found: ComplierEffect) -> str:
     if f is None:
         return f"First stage: {said}."
     weak = " That is weak: the set allows for it, and 2SLS does not." if f < critical else ""
-    if not _is_bounded(found):
+    if not _is_bounded(found) and found.invalid is None:
         cause = "The data do not show that" if f < critical else "Few clusters, or a bias, leave open whether"
         weak = f" {cause} it moves anyone, so the estimate means little."
     size = f"effective F = {f:,.1f} (critical value {critical:.1f})" if f < 1e12 else "it is exact"
@@ -122,20 +123,8 @@ def linear_model(found: ComplierEffect) -> str:
     return said and f"The linear model: {said}."
 
 
-def disagreement(found: ComplierEffect) -> str:
-    """Warn if several instruments give different effects."""
-    if found.agreement_p_value is None or found.agreement_p_value > found.alpha:
-        return ""
-    return joined(
-        f"The instruments disagree{p_note(found.table, found.agreement_p_value)}.",
-        f"These stand apart: {listed(found.outliers, MOST_NAMED)}." if found.outliers else "",
-        "If the effect is the same for everyone, some of them are not sound, and neither is the estimate. "
-        "Otherwise they may only move different people.",
-    )
-
-
 def _agreement(found: ComplierEffect) -> str:
-    if found.rank == 1 or disagreement(found):
+    if found.rank == 1 or pleiotropy.disagree(found):
         return ""
     if found.agreement_p_value is None:
         return "The instruments are too many, for these data, to test whether they agree."
@@ -144,7 +133,7 @@ def _agreement(found: ComplierEffect) -> str:
 
 def has_sign(found: ComplierEffect) -> bool:
     """Whether there is a sign to overturn."""
-    return bool(found.direct_effect) and _is_bounded(found)
+    return abs(found.direct_effect) > 0 and _is_bounded(found)
 
 
 def multiple(found: ComplierEffect) -> str:
@@ -181,7 +170,10 @@ def in_subgroups(found: ComplierEffect) -> list[str]:
         f"  {one.name}: {figure(one.estimate)}; {confidence_set(one.confidence_set)}"
         for one in found.subgroups
     ]
-    return said and [f"The complier effect in subgroups{', with no confounder' * bool(found.limit)}:", *said]
+    condition = (
+        ", if every instrument is valid" if found.invalid else ", with no confounder" * bool(found.limit)
+    )
+    return said and [f"The complier effect in subgroups{condition}:", *said]
 
 
 def _who(found: ComplierEffect) -> str:
@@ -218,8 +210,9 @@ def about_compliers(found: ComplierEffect) -> list[str]:
             f"Intention to treat (the reduced form): {_coefficient(found, found.reduced_form)}."
             if found.per_instrument
             else "",
-            _method(found),
+            _method(found) * (found.invalid is None),
             _agreement(found),
+            "" if pleiotropy.leads(found) else pleiotropy.sign(found),
             _who(found),
         ),
     ]
@@ -229,11 +222,12 @@ def about_compliers(found: ComplierEffect) -> list[str]:
 def _complier_effect(found: ComplierEffect) -> str:
     return paragraphs(
         placebos(found.balance),
-        disagreement(found),
+        *pleiotropy.lead(found),
         *about_compliers(found),
         *in_subgroups(found),
         "What would overturn it" if has_sign(found) else "",
         *indented(*overturning(found)),
-        statement(Assumptions(), found.table, "Monotonicity: it moves everyone the same way."),
+        pleiotropy.statement(found)
+        or statement(Assumptions(), found.table, "Monotonicity: it moves everyone the same way."),
         *caveats_without_arms(found.table),
     )

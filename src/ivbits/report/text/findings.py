@@ -1,12 +1,13 @@
 """The table of findings. Each row is one function, listed in `_ROWS`, which returns None if it does not apply."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
-from ivbits.report.text import complier
+from ivbits.core.variable import as_list
+from ivbits.report.text import complier, pleiotropy
 from ivbits.report.text.assumptions import MONOTONICITY, names
 from ivbits.report.text.data import account
 from ivbits.report.text.effect import reported
@@ -16,9 +17,10 @@ from ivbits.report.text.numbers import confidence_set, down, figure, level, perc
 from ivbits.report.text.verdict import fails_monotonicity, warning
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
+from ivbits.results.complier import ComplierEffect, hull
 from ivbits.results.sensitivity import Sensitivity
 
-FALSIFIED = "FALSIFIED"
+FALSIFIED, DISAGREE = "FALSIFIED", "DISAGREEMENT"
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,48 @@ def _of_compliers(found: Findings, *, exchangeable: bool) -> list[str]:
 def _compliers(found: Findings) -> Row | None:
     if (effect := found.complier) is None:
         return None
+    if effect.invalid is not None:
+        name = f"LATE, ≤ {effect.invalid:,} invalid"
+        return replace(
+            _invalid(found, effect, effect.confidence_set), name=name, estimate=figure(effect.estimate)
+        )
     overturned = f"direct effect of {figure(effect.direct_effect)}"
     if effect.breakdown:
         overturned = f"partial R² {percent(effect.breakdown.confident_share)}"
+    overturned = overturned if complier.has_sign(effect) else "spans 0"
     return Row(
         "Weighted LATE" if complier.weights(effect) else "Compliers (LATE)",
         figure(effect.estimate),
         confidence_set(effect.unconfounded_set),
         _of_compliers(found, exchangeable=True),
-        FALSIFIED if instrument_fails(found) else overturned if complier.has_sign(effect) else "spans 0",
+        FALSIFIED
+        if instrument_fails(found)
+        else DISAGREE
+        if effect.pleiotropy and pleiotropy.disagree(effect)
+        else overturned,
     )
+
+
+def _invalid(found: Findings, effect: ComplierEffect, pieces: tuple[Pair, ...], name: str = "") -> Row:
+    most = effect.pleiotropy.most_invalid_with_sign if effect.pleiotropy else None
+    overturned = "" if most is None else f"{most + 1:,} invalid"
+    return Row(
+        name,
+        "",
+        confidence_set(pieces),
+        [pleiotropy.ASSUMED, *_of_compliers(found, exchangeable=True)[1:]],
+        "the data" if not pieces else "spans 0" if math.prod(hull(pieces)) <= 0 else overturned,
+    )
+
+
+def _some_invalid(found: Findings) -> list[Row]:
+    if (effect := found.complier) is None or effect.invalid is not None or not pleiotropy.disagree(effect):
+        return []
+    return [
+        _invalid(found, effect, pieces, f"LATE, ≤ {invalid:,} invalid")
+        for invalid, pieces in pleiotropy.across(effect).items()
+        if invalid
+    ]
 
 
 def _compliers_under_limit(found: Findings) -> Row | None:
@@ -141,12 +175,12 @@ def _any_missing_outcomes(found: Findings) -> Row | None:
     return _bounded(found, found.worst_case, "  worst-case missing") if found.worst_case else None
 
 
-_ROWS = (_compliers, _compliers_under_limit, _no_limit, _under_limit, _any_missing_outcomes)
+_ROWS = (_compliers, _compliers_under_limit, _some_invalid, _no_limit, _under_limit, _any_missing_outcomes)
 
 
 def rows(found: Findings) -> list[Row]:
     """Return the rows that apply."""
-    return [row for make in _ROWS if (row := make(found))]
+    return [row for make in _ROWS for row in as_list(make(found))]
 
 
 def table_of_findings(found: Findings) -> Blocks:
@@ -166,6 +200,7 @@ def table_of_findings(found: Findings) -> Blocks:
         for row in made
     ]
     return [
+        pleiotropy.disagreement(found.complier) if found.complier else "",
         Grid("", ["Estimand", "Estimate", interval * sampled, "Assumes", "Overturned by"], cells),
         "; ".join(f"({letter}) {name}" for letter, name in letters.items()),
     ]

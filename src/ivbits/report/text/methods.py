@@ -1,5 +1,6 @@
 """What goes into a paper: a paragraph on the methods with its references."""
 
+from ivbits.report.text import pleiotropy
 from ivbits.report.text.data import account
 from ivbits.report.text.layout import joined
 from ivbits.results.analysis import Findings
@@ -32,6 +33,10 @@ _REFERENCES = {
     "Jiang and Kocaoglu (2024)": (
         "Jiang, Z. and Kocaoglu, M. (2024). Conditional common entropy for instrumental variable "
         "testing and partial identification. International Conference on Machine Learning."
+    ),
+    "Kang, Lee, Cai and Small (2022)": (
+        "Kang, H., Lee, Y., Cai, T. T. and Small, D. S. (2022). Two robust tools for inference about causal "
+        "effects with invalid instruments. Biometrics, 78(1), 24–34."
     ),
     "Kitagawa (2015)": "Kitagawa, T. (2015). A test for instrument validity. Econometrica, 83(5), 2043–2063.",
     "Kolesár (2013)": (
@@ -85,6 +90,12 @@ def methods(found: Findings) -> tuple[str, list[str]]:
 
 def _of_complier(effect: ComplierEffect) -> str:
     about, test = account(effect.table), "a jackknife score test, as in Matsushita and Otsu (2024)"
+    trimmed = (
+        "A set that allows s invalid instruments inverts the sum of all but the s largest of their squared t "
+        "statistics, after Kang, Lee, Cai and Small (2022)."
+    )
+    if effect.invalid is not None:
+        return f"{pleiotropy.statement(effect)} {trimmed}"
     if effect.rank == 1:
         test = "the test of Anderson and Rubin (1949)"
     return joined(
@@ -96,6 +107,7 @@ def _of_complier(effect: ComplierEffect) -> str:
         else "",
         f"Its confidence set inverts {test}, so it holds for weak instruments. Their strength is the "
         "effective F of Montiel Olea and Pflueger (2013)." * (not effect.table.exact),
+        trimmed if effect.pleiotropy else "",
         "Its sensitivity is in partial R², as in Cinelli and Hazlett (2025).",
     )
 

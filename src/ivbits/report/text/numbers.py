@@ -55,6 +55,8 @@ def span(pair: Pair | None, *, outward: bool = True) -> str:
 
 def confidence_set(pieces: Sequence[Pair]) -> str:
     """Print one interval, two rays or the whole line, rounded outward."""
+    if not pieces:
+        return "empty"
     lower, upper = pieces[0]
     if len(pieces) == 2:
         above = pieces[1][0]
