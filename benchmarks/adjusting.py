@@ -197,6 +197,7 @@ CASES = [
     *(("complier", 3000, 10, shape, 40) for shape in ("curved", "many products", "levelling", "steps")),
     *(("complier", 200_000, 5, shape, 20, 4000) for shape in ("linear", "interacting", "steps")),
     *(("complier", 2_000_000, 5, shape, 2) for shape in ("curved", "interacting", "levelling")),
+    ("no limit", 3000, 5, "steps", 30),
     *((question, 10_000, 5, "levelling", 10) for question in ("no limit", "no confounder")),
 ]
 

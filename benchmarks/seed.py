@@ -1,6 +1,6 @@
 """How far the ends of a study's intervals move with `rng`, as a share of their sampling error.
 
-Set IVBITS_DATA to a folder with jtpa.dta to include that study. The full run takes about five minutes.
+Set IVBITS_DATA to a folder with jtpa.dta to include that study. The full run takes about four minutes.
 """
 
 import os

@@ -54,14 +54,14 @@ def test_a_sound_placebo_passes():
 
 
 def test_bounds_that_meet_hold_the_effect():
-    found = ivbits.bounds(drawn("many products", 3000, 25, outcome="event"))
+    found = ivbits.bounds(drawn("many products", 3000, 40, outcome="event"))
     # The outcome's deviation is under 0.5, so with even arms the standard error would be about this.
     assert found.outer[0] > 1.96 * 2 * 0.5 / 3000**0.5
     assert found.interval[0] < 0
 
 
-@pytest.mark.parametrize(("shape", "covariates", "most"), [("levelling", 10, 0.08), ("corner", 3, 0.2)])
-def test_a_curve_in_the_fitted_index_is_learnt(shape, covariates, most):
+@pytest.mark.parametrize(("shape", "covariates", "most"), [("levelling", 10, 0.08), ("corner", 3, 0.1)])
+def test_shapes_that_are_not_additive_are_learnt(shape, covariates, most):
     lower, upper = ivbits.bounds(drawn(shape, 3000, covariates, outcome="event")).interval
     assert lower < 0 < upper < lower + most
 

@@ -11,6 +11,7 @@ from ivbits.core.arrays import Floats
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.nuisance.learners.estimator import Estimator, classifies
 from ivbits.studies.nuisance.learners.features import Features
+from ivbits.studies.nuisance.learners.leftovers import ROWS_FOR_A_PRODUCT
 from ivbits.studies.nuisance.learners.terms import ROUNDS, Terms, Waves
 
 # Returns axes (row, target).
@@ -18,7 +19,6 @@ Predict = Callable[[Features], Floats]
 
 # Each penalty is the number of rows that a term needs to be half trusted. That of the rules is for each tree.
 _RIDGE, _RULE_RIDGE = 4.0, 8.0
-_ROWS_FOR_A_PRODUCT = 2
 # Values are clipped, and directions with less spread are dropped, or a few rows would carry a product.
 _MOST_DEVIATIONS, _LEAST_SPREAD = 3.0, 0.1
 _LEAVES_IN_ALL, _LEAST_IN_A_LEAF, _MOST_ROWS_FOR_A_TREE, _COLUMNS_TRIED = 96, 10, 20_000, 0.8
@@ -90,7 +90,7 @@ def index_curves(lesson: Lesson) -> Predict:
 def all_products(lesson: Lesson) -> Predict | None:
     """Fit all squares and products at once, since many that are each too weak to be admitted can add up."""
     values, weight = lesson.features.values, lesson.weight
-    if values.shape[1] * (values.shape[1] + 1) / 2 * _ROWS_FOR_A_PRODUCT > len(values):
+    if values.shape[1] * (values.shape[1] + 1) / 2 * ROWS_FOR_A_PRODUCT > len(values):
         return None
     whitening = np.linalg.pinv(orthonormal(values, weight / len(weight))[1], _LEAST_SPREAD)
 

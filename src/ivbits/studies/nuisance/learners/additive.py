@@ -59,6 +59,8 @@ class Additive:
             if not self._terms.grow(features, residual):
                 break
             residual = refit()
+        if grows and self._terms.cut(features, residual, target):
+            residual = refit()
         if grows and self._terms.bend(features, residual, self._slopes):
             refit()
 

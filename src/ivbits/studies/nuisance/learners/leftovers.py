@@ -22,7 +22,7 @@ _PARTS = 5
 _LEAST_IN_A_BOX, _MOST_COLUMNS_TRIED = 3, 8
 # A large sample gets fewer trees, to save time.
 _FEWEST_TREES, _MOST_TREES, _ROWS_IN_ALL_TREES = 6, 16, 400_000
-_ROWS_FOR_A_PRODUCT = 4
+ROWS_FOR_A_PRODUCT = 2
 # Directions with less variance are dropped, and values are clipped, or a few rows would carry a product.
 _LEAST_VARIANCE, _MOST_DEVIATIONS = 0.05, 3.0
 
@@ -48,7 +48,7 @@ def _smoothers(features: Features, fitted: Floats) -> Iterator[Smoother]:
     yield _of_fitted(fitted)
     if columns := len(features.columns):
         yield _of_neighbours(features, fitted)
-        if columns * (columns + 1) / 2 * _ROWS_FOR_A_PRODUCT <= len(features):
+        if columns * (columns + 1) / 2 * ROWS_FOR_A_PRODUCT <= len(features):
             yield partial(_of_products, _whitened(features.values).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
 
 

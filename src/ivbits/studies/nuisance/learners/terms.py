@@ -23,6 +23,9 @@ _MOST_PRODUCTS_A_ROUND = 20
 _MOST_SURFACE_TERMS = 160
 _ROWS_FOR_A_TERM = 25
 _TAIL_ROWS = 15
+# The χ² that admits a box. It is high, since a tree cuts where the noise is largest.
+_NEW_BOX = 15.0
+_LEAVES, _MOST_ROWS_FOR_A_TREE = 12, 20_000
 ROUNDS, _INDEX_WAVES = 5, 6
 _ANGLES = np.linspace(0, np.pi, 257)
 
@@ -52,7 +55,7 @@ class Waves:
 
 
 class Terms:
-    """Each column, and the curves, products, surfaces, factors and curve in an index that have been added.
+    """Each column, and the curves, products, surfaces, factors, boxes and curve in an index that have been added.
 
     A *variable* is a column or, if there are few cells, a cell's dummy. Products and surfaces join two of them.
     """
@@ -63,6 +66,7 @@ class Terms:
         self._products: list[tuple[int, int]] = []
         self._surfaces: dict[tuple[int, int], int] = {}
         self._index: tuple[Floats, Waves] | None = None
+        self._boxes: tuple[Any, Indices] | None = None
         self._range = features.values.min(axis=0), features.values.max(axis=0)
         tail = min(_TAIL_ROWS, len(features) // _ROWS_FOR_A_TERM)
         self._body = np.partition(features.places, (tail, -1 - tail), axis=0)[[tail, -1 - tail]]
@@ -70,8 +74,9 @@ class Terms:
 
     def design(self, features: Features) -> Floats:
         """Return the terms, other than the factors and the cells. Axes (row, term)."""
+        boxes = [_nodes(self._boxes[0], features)[:, self._boxes[1]].toarray()] if self._boxes else []
         features, variables = self._within(features), self._variables(features)
-        parts = [variables[:, : len(features.columns)]]
+        parts = [variables[:, : len(features.columns)], *boxes]
         parts += [variables[:, [one]] * variables[:, [other]] for one, other in self._products]
         for at, tiers in self._curves.items():
             parts.append(at_places(np.hstack(features.columns[at].curves[:tiers]), features.places[:, at]))
@@ -118,10 +123,27 @@ class Terms:
         """Grow for the weighted residuals of several targets, in rows of `count` people. Axes (row, target)."""
         return bool(sum(self.grow(features, Residual(pull, pull**2 / count)) for pull in pulls.T))
 
+    def cut(self, features: Features, residual: Residual, target: Floats) -> bool:
+        """Add the boxes of a small tree that the residuals call for, and say whether there were any.
+
+        The tree follows the target and not its residuals, since what is fitted already points to a box's edges.
+        """
+        from sklearn.tree import DecisionTreeRegressor
+
+        if len(features.columns) > 1:
+            tree = DecisionTreeRegressor(
+                max_leaf_nodes=_LEAVES, min_samples_leaf=_ROWS_FOR_A_TERM, random_state=0
+            )
+            few = slice(None, None, 1 + len(target) // _MOST_ROWS_FOR_A_TREE)
+            nodes = _nodes(tree.fit(features.places[few], target[few], check_input=False), features)
+            clear = np.flatnonzero((residual.value @ nodes) ** 2 > _NEW_BOX * (residual.variance @ nodes))
+            self._boxes = (tree, clear) if len(clear) else None
+        return self._boxes is not None
+
     def bend(self, features: Features, residual: Residual, slopes: Floats) -> bool:
         """Add a curve in the terms' fitted sum, if the residuals call for it, and say whether they do.
 
-        It fits a chance that levels off, and makes a box of steps in several covariates. The terms' slopes come first.
+        It fits a chance that levels off, or that needs several conditions at once. The terms' slopes come first.
         """
         design = self.design(features)
         slopes = slopes[: design.shape[1]]
@@ -173,6 +195,10 @@ class Terms:
                 elif count > held and count > _SURFACE_WAVES[0]:
                     break
         return self._surfaces != before
+
+
+def _nodes(tree: Any, features: Features) -> Any:
+    return tree.decision_path(np.ascontiguousarray(features.places), check_input=False)
 
 
 def _waves(features: Features, variables: Floats, at: int, count: int) -> Floats:
