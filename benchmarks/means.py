@@ -15,9 +15,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 import ivbits
 from benchmarks.studies import Design
-from ivbits.studies.means import bias
-from ivbits.studies.means.coin import Coin
-from ivbits.studies.means.prices import Chooser, Problem, Weighting
+from ivbits.studies.means.charges import Coin
+from ivbits.studies.means.charges import Design as Chances
+from ivbits.studies.means.tuning import Chooser, Problem, Weighting
 
 ROLES = {"instrument": "z", "treatment": "x", "outcome": "y"}
 _POPULATION = 100_000
@@ -218,7 +218,7 @@ def in_closed_form(joint: Any, means: Any, limits: Any, exchangeable: bool) -> l
     mass, ends = joint.sum(axis=(1, 2)), []
     cells = joint.T / mass
     arms = cells.sum(axis=0, keepdims=True)
-    design = bias.Design(arms, Coin(cells / arms))
+    design = Chances(arms, Coin(cells / arms))
     for sign in (1, -1):
         weighting = Weighting.of(cells, cells / arms, sign * np.array([-1.0, 1.0])[:, None, None], np.True_)
         pooled, lean = ((part * cells * means.T) @ mass for part in weighting)

@@ -16,9 +16,9 @@ from benchmarks.influence_grid import gridded_minimum
 from ivbits import simulate
 from ivbits.core.contrast import Contrast
 from ivbits.optimize.work import Work
+from ivbits.tables.influence import master
 from ivbits.tables.influence.bracket import bracket
 from ivbits.tables.influence.generation import Generation
-from ivbits.tables.influence.interior import InteriorPoint
 from ivbits.tables.influence.program import Program
 from ivbits.tables.model.assumptions import (
     Confounded,
@@ -189,7 +189,7 @@ def test_a_witness_has_no_more_states_for_more_strata():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_lying_solver_only_widens_the_bound(monkeypatch, sampled):
-    model, honest = simulate.continuous(rng=1), InteriorPoint.solve
+    model, honest = simulate.continuous(rng=1), master.minimise
     evidence, allowed = given(model.table), true_class(model)
     if sampled:
         evidence = replace(evidence, counts=1000 * evidence.joint, radius=6.0)
@@ -198,17 +198,13 @@ def test_a_lying_solver_only_widens_the_bound(monkeypatch, sampled):
     for scale in (0.01, 1.0, 1e6, math.nan):
         random = np.random.default_rng(0)
 
-        def lie(self, *arguments, scale=scale, random=random):
-            honest(self, *arguments)
-            cells, rows = self.prices
-            self.prices = self.prices._replace(
-                cells=cells + scale * random.normal(size=cells.shape),
-                rows=rows + scale * random.normal(size=rows.shape) * (np.arange(len(rows)) > 0),
-            )
-            self.blocks.states.primal *= random.uniform(0.5, 1.5, self.blocks.states.primal.shape)
-            return -5.0
+        def lie(blocks, duals, *arguments, scale=scale, random=random):
+            steps = honest(blocks, duals, *arguments)[1]
+            duals += scale * random.normal(size=duals.shape)
+            blocks[0].masses *= random.uniform(0.5, 1.5, blocks[0].masses.shape)
+            return -5.0, steps
 
-        monkeypatch.setattr(InteriorPoint, "solve", lie)
+        monkeypatch.setattr(master, "minimise", lie)
         found = solve(goal, evidence, allowed, units=100)
         assert -1 <= found.lower <= sharp + 3e-3
         assert found.model is None or found.model.meets(evidence, allowed)
@@ -217,7 +213,7 @@ def test_a_lying_solver_only_widens_the_bound(monkeypatch, sampled):
 def test_a_spent_budget_only_widens_the_bound():
     model = simulate.continuous(rng=1)
     goal = Goal(Least.CONTRAST, Contrast(DIFFERENCE))
-    found = [solve(goal, given(model.table), true_class(model), units) for units in (0, 1, 30, 20_000)]
+    found = [solve(goal, given(model.table), true_class(model), units) for units in (0, 1, 15, 20_000)]
     assert [one.stopped for one in found] == [True, True, True, False]
     assert found[0].lower == -1 < found[1].lower <= found[2].lower <= found[3].lower <= model.effect
 
@@ -277,7 +273,7 @@ def test_an_interval_holds_the_worst_table_in_its_region_and_little_more(options
     goal = Goal(Least.CONTRAST, Contrast(DIFFERENCE, among))
     search = Generation(Program(goal, Evidence(counts / 2000, counts, 8.0), allowed), Effort())
     lower, estimate = search.run(Work(1e4)).lower, counts / 2000
-    away = search.master.table / search.master.table.sum() - estimate
+    away = search.solution.table / search.solution.table.sum() - estimate
     worst = estimate + away * brentq(
         lambda far: 2 * rel_entr(counts, 2000 * (estimate + far * away)).sum() - 8, 0, 2
     )

@@ -7,7 +7,7 @@ from scipy.special import entr, rel_entr
 from ivbits import simulate
 from ivbits.core.contrast import Contrast
 from ivbits.tables.influence.merging import layers
-from ivbits.tables.influence.pricing import Costs, cheapest_state, least_cost
+from ivbits.tables.influence.pricing import Costs, descend, least_cost, tables_last
 from ivbits.tables.influence.program import chains_of
 from ivbits.tables.influence.region import ArmShares, Tables
 from ivbits.tables.model.assumptions import Confounded, Exchangeable, ModelClass, NoDefiers
@@ -16,22 +16,22 @@ from ivbits.tables.model.goal import Goal, Least
 
 
 @pytest.mark.parametrize("case", range(8))
-def test_no_state_costs_less_than_the_floor(case):
+def test_no_state_costs_less_than_the_lower_bound(case):
     random, count = np.random.default_rng(case), 60_000
     outcomes, free, among = 3 if case in (4, 5) else 2, case in (1, 7), 1 if case % 3 == 2 else None
     ordered, touch = case in (3, 5), 1.5 if case >= 6 else None
     cells, scores = random.normal(size=(2, 2, outcomes)), random.normal(size=(2, outcomes)) / 2
     rates, shares = random.uniform(0.5, 2, 3) * [free, 1, 1], np.array([0.3, 0.7])
     costs = Costs(
-        cells[..., None],
-        scores[..., None],
-        rates[:, None],
-        None if free else shares[:, None],
+        tables_last(cells[None]),
+        None if free else tables_last(shares[None]),
+        scores,
+        rates,
         among,
-        ((0, 1),) if ordered else (),
-        touch,
+        chains=((0, 1),) if ordered else (),
+        touch=touch,
     )
-    found, _ = least_cost(costs, 1e-4)
+    (lower,), best, _ = least_cost(costs, 1e-4)
 
     arms = random.dirichlet([1, 1], count) if free else np.tile(shares, (count, 1))
     chances = random.beta(0.6, 0.6, (count, 2))
@@ -53,26 +53,24 @@ def test_no_state_costs_less_than_the_floor(case):
         - rates[0] * entr(arms).sum(axis=1)
         + (touch or 0) * (arms * touched).sum(axis=1)
     )
-    assert found.values.min() - 1e-4 <= found.lower[0] + 1e-9 <= tried.min()
-    assert touch is not None or tried.min() < found.lower[0] + 0.02 * outcomes
+    assert descend(costs, best, 0)[0].min() - 1e-4 <= lower + 1e-9 <= tried.min()
+    assert touch is not None or tried.min() < lower + 0.02 * outcomes
 
 
-def test_a_search_cut_short_keeps_a_floor():
+def test_a_search_cut_short_keeps_a_lower_bound():
     random = np.random.default_rng(0)
-    costs = Costs(
-        random.normal(size=(3, 2, 2, 50)), random.normal(size=(2, 2, 50)), np.full((3, 50), 2.0), None
-    )
-    assert (
-        least_cost(costs, 1e-7, most_boxes=1)[0].lower <= least_cost(costs, 1e-7)[0].values.min(axis=0)
-    ).all()
+    costs = Costs(random.normal(size=(3, 2, 2, 1, 50)), None, random.normal(size=(2, 2)), np.full(3, 2.0))
+    least = descend(costs, least_cost(costs, 1e-7)[1], 0)[0].min(axis=0)
+    assert (least_cost(costs, 1e-7, most_boxes=1)[0] <= least).all()
 
 
-def test_with_no_prices_the_cheapest_state_is_an_unconfounded_reference():
+def test_with_no_duals_the_cheapest_state_is_an_unconfounded_reference():
     uptake, response = np.array([[0.2, 0.3], [0.1, 0.4]]), np.array([[0.9, 0.1], [0.35, 0.65]])
-    reference = (uptake[..., None] * response)[None]
-    found = cheapest_state(reference, 0 * reference, np.zeros((2, 2)), (1, 2, 3), None, tolerance=1e-7)
-    assert -2e-7 < found.lower[0] <= 0
-    assert found.response[0] == pytest.approx(response, abs=1e-3)
+    tables, rates = Tables.of(Evidence((uptake[..., None] * response)[None]), Confounded()), np.arange(1.0, 4)
+    costs = Costs(tables_last(np.tensordot(rates, tables.surprisals, 1)), None, np.zeros((2, 2)), rates)
+    (lower,), best, _ = least_cost(costs, 1e-7)
+    assert -2e-7 < lower <= 0
+    assert best[:, :, descend(costs, best, 0)[0].argmin(), 0] == pytest.approx(response, abs=1e-3)
 
 
 @pytest.mark.parametrize("radius", [0.5, 8.0, 3000.0])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import rel_entr
 
-from ivbits.studies.means.bias import Design, Prices, chained, jointly, within_arms
-from ivbits.studies.means.coin import Coin
-from ivbits.studies.means.prices import Chooser, Problem, Weighting
-from ivbits.studies.means.scores import Fitted, priced
+from ivbits.studies.means.charges import Coin, Design, Duals, chained, jointly, within_arms
+from ivbits.studies.means.fits import Fitted
+from ivbits.studies.means.rules import charged
+from ivbits.studies.means.tuning import Chooser, Problem, Weighting
 
 
 def test_a_coins_line_lies_above_every_state_and_touches_their_hull() -> None:
@@ -34,8 +34,8 @@ def test_no_state_gains_more_than_it_is_charged(route, arms: int, levels: int) -
     taken[:, 0, ::3] = np.eye(levels)[0][:, None]
     weights = rng.normal(size=(2, arms, n))
     first, second, *variance = np.exp(rng.normal(-1, 1, (4, 1, 1, n)))
-    prices = Prices(first, second, np.concatenate(variance), np.ones((2, 1, 1)))
-    level, slope = route(weights, Design(share[None], Coin(taken[:2])), prices)
+    duals = Duals(first, second, np.concatenate(variance), np.ones((2, 1, 1)))
+    level, slope = route(weights, Design(share[None], Coin(taken[:2])), duals)
     shift, closest = 5 * rng.normal(size=(2, 1, n)), np.full(n, np.inf)
     for _ in range(25):
         gain = np.concatenate([weights * shift - slope, np.zeros((levels - 2, arms, n))])
@@ -49,7 +49,7 @@ def test_no_state_gains_more_than_it_is_charged(route, arms: int, levels: int) -
         pi = share if route is within_arms else share * np.exp((worth - worth.max(axis=0)) / first[0])
         pi = pi / pi.sum(axis=0)
         bias = (weights * (pi * a[:2] - share * taken[:2])).sum(axis=1, keepdims=True)
-        shift = bias / (2 * prices.variance)
+        shift = bias / (2 * duals.variance)
         spent = first[0] * rel_entr(pi, share) + pi * (second[0] * divergence + charge)
         closest = np.minimum(closest, spent.sum(axis=0) - (bias * shift / 2).sum(axis=(0, 1)))
     assert closest.min() > -1e-9
@@ -72,7 +72,11 @@ def solve(joint, means, bits: float, variances) -> list[float]:
         took,
         means[x, z],
     )
-    design, limits, ends = cells.take([0]).design(), np.r_[0, bits * np.log(2), variances], []
+    design, limits, ends = (
+        Design(arms, Coin(cells.chances[..., :1])),
+        np.r_[0, bits * np.log(2), variances],
+        [],
+    )
     for sign in (1, -1):
         weighting = Weighting.of(
             joint[..., None], design.taken.chance, sign * np.array([-1.0, 1.0])[:, None, None], np.True_
@@ -83,7 +87,7 @@ def solve(joint, means, bits: float, variances) -> list[float]:
             Problem(design, weighting, np.ones(1), mean, np.zeros((7, 7)), 0.0, 0.0)
         )
         weights = weighting.at(choice.tilt) * each
-        centre, charge = priced(cells, cells.design(), weights, choice)
+        centre, charge = charged(cells, Design(cells.arms, Coin(cells.chances)), weights, choice)
         scores = (
             sign * (centre[1] - centre[0])
             + (cells.own(weights) * took * (cells.outcome - centre)).sum(0)

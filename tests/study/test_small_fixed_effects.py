@@ -56,3 +56,14 @@ def test_blocks_that_do_nothing_cost_little_under_a_limit():
     frame = pd.DataFrame({"block": block, "z": z < 0.5, "x": x < 0.2 + 0.6 * (z < 0.5), "y": y < 0.5})
     lower, upper = ivbits.bounds(ivbits.adjust(frame, **ROLES), influence=0, budget=0.3).interval
     assert lower < 0 < upper < lower + 0.18
+
+
+def test_a_mean_allows_for_effects_that_differ_between_blocks():
+    rng, block, level = blocks(400, 6)
+    z = rng.random(2400) < expit(level)
+    x, gain = rng.random(2400) < expit(1.2 * level + 2 * z - 1), 1.5 * np.minimum(level**2, 3)
+    frame = pd.DataFrame({"block": block, "z": z, "x": x, "y": level + gain * x + rng.normal(size=2400)})
+    lower, upper = ivbits.bounds(
+        ivbits.adjust(frame, **ROLES), influence=0, estimand="mean_difference"
+    ).interval
+    assert lower < gain.mean() < upper

@@ -1,6 +1,6 @@
 """Scores for the chance of an event, where some people have no outcome. docs/designs.md has the proof.
 
-Prices are found for one completion of each row's fitted table: that which is worst for the goal. Those with no
+Certificates are found for one completion of each row's fitted table: that which is worst for the goal. Those with no
 outcome then get the lowest mean score that the limit allows, less what their completion could hide of the influence.
 """
 
@@ -12,8 +12,8 @@ from scipy.special import logit, rel_entr
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.data.rows import Rows
+from ivbits.studies.events.certificates import Certificates, Scores
 from ivbits.studies.events.groups import Chances
-from ivbits.studies.events.lists import PriceLists, Scores
 from ivbits.studies.events.scores import Events
 from ivbits.studies.method import Goal, Limit, Rule
 from ivbits.studies.nuisance.absence import absent_below
@@ -25,7 +25,7 @@ _SLACK = 0.25  # Of the way from the mean slope to the steepest. It leaves the f
 
 
 class Lost:
-    """The chance of an event over everyone, if that of the lost is within `reach` of that of the rest like them."""
+    """The chance of an event over everyone, if that of the missing outcomes is within `reach` of the observed."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Lost:
         self._leanings: dict[tuple[int, ...], _Leaning] = {}
 
     def values(self, rows: Rows) -> Floats:
-        raise NotImplementedError("The lost have no values.")
+        raise NotImplementedError("Missing outcomes have no values.")
 
     def floor(self, goal: Goal, limit: Limit) -> Rule:
         lean = tuple(-int(np.sign(factor)) for factor in (goal.control, goal.treated))
@@ -53,7 +53,7 @@ class Lost:
         return replace(rule, saving=saving and (lambda other: saving(self._in_bits(other))))
 
     def _in_bits(self, limit: Limit) -> Limit:
-        """Take a benchmark, which the lost cannot help to measure, at its upper confidence limit."""
+        """Take a benchmark, which missing outcomes cannot help to measure, at its upper confidence limit."""
         if not limit.like:
             return limit
         least = np.minimum(astuple(limit.bits), [*limit.twin(self._study).upper, np.inf]).tolist()
@@ -61,7 +61,7 @@ class Lost:
 
 
 class _Leaning(Events):
-    """Prices for tables whose lost, of the control and the treated, have their fewest (−1) or most (1) events."""
+    """For tables whose missing outcomes, under the control and the treatment, hold fewest (−1) or most (1) events."""
 
     def __init__(
         self,
@@ -98,21 +98,23 @@ class _Leaning(Events):
             found = max(found, absent_below(rows, 1 - lost).item())
         return found
 
-    def _scores(self, lists: PriceLists, tables: Chances, rows: Rows, repeat: int, held: Indices) -> Scores:
+    def _scores(
+        self, certificates: Certificates, tables: Chances, rows: Rows, repeat: int, held: Indices
+    ) -> Scores:
         x, event, gone = rows.x[held], self.values(rows)[held], rows.axes["lost"][held] > 0
         fitted = self._predictions(rows, repeat)[2][held, rows.z[held], x]
         first, shown = self._cells(rows)[held] // 2 * 2, self._merged[x] < 2
-        (without, drops), (having, _) = (lists.scores(tables, first + y * shown) for y in range(2))
+        (without, drops), (having, _) = (certificates.scores(tables, first + y * shown) for y in range(2))
 
         reach = self._reach_at(fitted)
         risk, share, lean = _risk(fitted), fitted[:, 2], self._lean[x] * reach
-        priced, reference = np.clip(risk + lean, 0, 1), _completed(fitted, lean)
+        certified, reference = np.clip(risk + lean, 0, 1), _completed(fitted, lean)
         ends = []
         for shift in (-reach, reach):
             chance = np.clip(risk + shift, 0, 1)
-            hidden = lists.multipliers[2] * _drift(_completed(fitted, shift), reference) * shown
-            mean = without + chance * (having - without) - hidden * (chance - priced)
-            # Where the limit binds, the risk of the lost follows that of the seen, and so does its error.
+            hidden = certificates.multipliers[2] * _drift(_completed(fitted, shift), reference) * shown
+            mean = without + chance * (having - without) - hidden * (chance - certified)
+            # Where the limit binds, the missing outcomes' risk follows that of the observed, and so does its error.
             ends.append([mean, (having - without - hidden) * (chance == risk + shift)])
         lowest, slope = np.where(ends[0][0] <= ends[1][0], *ends)
         seen = without + event * (having - without) + share / (1 - share) * slope * (event - risk)
@@ -132,10 +134,10 @@ def _or_lost(event: Target, rows: Rows) -> Indices:
 
 
 def _risk(fitted: Floats) -> Floats:
-    """Return the risk of the seen, from the chances of no event, the event, and no outcome."""
+    """Return the risk of the observed, from the chances of no event, the event, and no outcome."""
     return np.asarray(fitted[..., 1] / (fitted[..., 0] + fitted[..., 1]))
 
 
 def _completed(fitted: Floats, shift: Floats | float) -> Floats:
-    """Return everyone's risk, if that of the lost is so much above that of the seen."""
+    """Return everyone's risk, if that of the missing outcomes is so much above that of the observed."""
     return np.asarray(fitted[..., 1] + fitted[..., 2] * np.clip(_risk(fitted) + shift, 0, 1))

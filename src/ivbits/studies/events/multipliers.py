@@ -1,4 +1,4 @@
-"""Choose the price of influence. Any choice gives a bound, so this search is no part of a proof."""
+"""Choose the multipliers of the limits on influence. Any choice gives a bound, so this search is no part of a proof."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import linprog
 
 from ivbits.core.arrays import Floats
+from ivbits.studies.events.certificates import Objective
 from ivbits.studies.events.groups import Groups
-from ivbits.studies.events.lists import Pricing
 
 _ROUNDS = 40
 _DEAREST = 300.0
-# A step may scale each price by this factor, and move it by this much more.
+# A step may scale each multiplier by this factor, and move it by this much more.
 _REACH, _NUDGE = 2.0, 0.03
 
 
@@ -31,29 +31,28 @@ class Ceilings:
     spread: Floats
     exchangeable: bool
 
-    def multipliers(self, prices: Floats) -> Floats:
-        """Turn a price for each limit into λ, the price of each part."""
-        return np.asarray(prices @ self.parts + [np.inf if self.exchangeable else 0.0, 0.0, 0.0])
+    def multipliers(self, rates: Floats) -> Floats:
+        """Turn a multiplier for each limit into λ, that of each part."""
+        return np.asarray(rates @ self.parts + [np.inf if self.exchangeable else 0.0, 0.0, 0.0])
 
 
-def best_prices(pricing: Pricing, groups: Groups, ceilings: Ceilings) -> Floats:
+def best_rates(objective: Objective, groups: Groups, ceilings: Ceilings) -> Floats:
     """Maximise the groups' mean value, less the cost of the limits, by cutting planes in a trust region."""
-    count = len(ceilings.nats)
-    nats = ceilings.nats + ceilings.parts @ (groups.mass @ groups.loss * [not ceilings.exchangeable, 1, 1])
+    count, nats = len(ceilings.nats), ceilings.nats
     best, most = np.ones(count), -np.inf
     trial, slopes, heights = best, [], []
     for _ in range(_ROUNDS if count else 0):
-        _, _, spent, values = pricing.propose(groups, ceilings.multipliers(trial))
-        risk = pricing.caution * ceilings.spread @ trial
+        _, _, spent, values = objective.propose(groups, ceilings.multipliers(trial))
+        risk = objective.caution * ceilings.spread @ trial
         value = float(groups.mass @ values - trial @ (nats + risk))
-        slopes.append(ceilings.parts @ (groups.mass @ spent[:, :3].sum(axis=2)) - nats - 2 * risk)
+        slopes.append(ceilings.parts @ spent[:3].sum(axis=2) @ groups.mass - nats - 2 * risk)
         heights.append(value - slopes[-1] @ trial)
         if value > most:
             best, most = trial, value
         box = np.column_stack([best / _REACH - _NUDGE, best * _REACH + _NUDGE]).clip(0, _DEAREST)
         rows = np.column_stack([-np.array(slopes), np.ones(len(slopes))])
         top = linprog(-np.eye(count + 1)[-1], rows, heights, bounds=[*box, (None, None)])
-        if top.x is None or top.x[-1] < most + pricing.gap:
+        if top.x is None or top.x[-1] < most + objective.gap:
             break
         trial = top.x[:-1].clip(0)
     return best

@@ -1,4 +1,4 @@
-"""Scores for the chance of an event: fit each row's table, price groups of like rows, and score the rows held out."""
+"""Scores for the chance of an event: fit each row's table, certify groups of like rows, and score the rows held out."""
 
 import math
 from collections.abc import Callable
@@ -10,9 +10,9 @@ import numpy as np
 from ivbits.core.arrays import Floats, Indices
 from ivbits.data.rows import Rows
 from ivbits.inference.mean import Estimate
+from ivbits.studies.events.certificates import Certificates, Objective, Scores
 from ivbits.studies.events.groups import Chances, Groups
-from ivbits.studies.events.lists import PriceLists, Pricing, Scores
-from ivbits.studies.events.multipliers import Ceilings, best_prices
+from ivbits.studies.events.multipliers import Ceilings, best_rates
 from ivbits.studies.method import Goal, Limit, Rule
 from ivbits.studies.nuisance.absence import absent_below
 from ivbits.studies.nuisance.crossfit import CrossFit
@@ -25,11 +25,11 @@ _PARTS, _LIKE = np.vstack([np.eye(3), np.ones(3), np.eye(3)]), slice(4, None)
 # The work of one bound, in groups of a table with two arms: over all folds, in one fold, and to choose λ.
 _GROUPS, _GROUPS_IN_A_FOLD, _GROUPS_FOR_MULTIPLIERS = 1500, 160, 60
 _MOST_ROWS_GROUPED = 4000
-# Prices are tuned for a confidence limit at this level, whatever level is asked for.
+# Certificates are tuned for a confidence limit at this level, whatever level is asked for.
 _TUNING_ALPHA = 0.025
-# Prices that follow the fits' noise add variance and no mean, so that noise counts as this much more margin.
+# Dual variables that follow the fits' noise add variance and no mean, so that noise counts as this much more margin.
 _NOISE = 0.1
-# With no limit, arms can tie. Prices that followed the noise between them would make the folds' errors alike.
+# With no limit, arms can tie. Dual variables that followed the noise between them would make the folds' errors alike.
 _CAUTION_WITHOUT_LIMIT = 3.0
 # A cell that shows no one may hold 3.7 people, at the level 0.025. That is 1.96 standard errors of this many.
 _UNSEEN_PEOPLE = 2.0
@@ -72,52 +72,59 @@ class Events:
     def floor(self, goal: Goal, limit: Limit) -> Rule:
         study, groups = self._study, self._groups_for(goal, limit.exchangeable)
         share = float(np.average(goal.members(study.sample), weights=study.sample.weight))
-        pricing, (nats, covariance) = self._pricing(goal, limit, share), _limits(study, limit)
+        objective, (nats, covariance) = self._objective(goal, limit, share), _limits(study, limit)
         used = nats < math.inf
         parts, nats, spread = _PARTS[used], nats[used], self._people * covariance[used][:, used]
         allowances = parts @ (self._allowances * [not limit.exchangeable, 1, 1])
         # All of the influence may lie within a subgroup.
         ceilings = Ceilings(parts, (nats + allowances) / share, spread / share, limit.exchangeable)
-        prices = best_prices(
-            pricing, Groups.sample([*groups.values()], self._most(_GROUPS_FOR_MULTIPLIERS)), ceilings
-        )
-        lists = dict(
-            zip(groups, pricing.lists([*groups.values()], ceilings.multipliers(prices)), strict=True)
-        )
-        kept = [self._score(study.sample, repeat, goal, limit, lists) for repeat in range(study.repeats)]
+        sample = Groups.joined([*groups.values()]).sample(self._most(_GROUPS_FOR_MULTIPLIERS))
+        rates = best_rates(objective, sample, ceilings)
+        certified = objective.certify([*groups.values()], ceilings.multipliers(rates))
+        certificates = dict(zip(groups, certified, strict=True))
+        kept = [
+            self._score(study.sample, repeat, goal, limit, certificates) for repeat in range(study.repeats)
+        ]
 
         def scores(rows: Rows, repeat: int) -> Floats:
-            found = kept[repeat] if rows is study.sample else self._score(rows, repeat, goal, limit, lists)
-            return np.asarray(
-                found.values - (self._terms(limit, rows, repeat)[:, used] + allowances) @ prices
+            found = (
+                kept[repeat] if rows is study.sample else self._score(rows, repeat, goal, limit, certificates)
             )
+            return np.asarray(found.values - (self._terms(limit, rows, repeat)[:, used] + allowances) @ rates)
 
         drop = float(np.mean([found.drops.mean() for found in kept])) / share
 
         def saving(other: Limit) -> float:
-            return float((nats - _limits(study, other)[0][used]) @ prices)
+            return float((nats - _limits(study, other)[0][used]) @ rates)
 
         allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
         return Rule(scores, _UNSEEN_PEOPLE * drop / self._people, saving=saving, allowance=allowance)
 
     def _score(
-        self, rows: Rows, repeat: int, goal: Goal, limit: Limit, lists: dict[tuple[int, int], PriceLists]
+        self,
+        rows: Rows,
+        repeat: int,
+        goal: Goal,
+        limit: Limit,
+        certificates: dict[tuple[int, int], Certificates],
     ) -> Scores:
         tables, folds = self._chances(rows, repeat, limit.exchangeable), self._study.fold_of(rows, repeat)
         found, members = Scores(*np.zeros((2, len(rows)))), goal.members(rows)
-        # A fold with none of a subgroup in the sample has no prices, so it takes the worst score.
+        # A fold with none of a subgroup in the sample has no certificates, so it takes the worst score.
         found.values[members] = min(goal.treated, 0) + min(goal.control, 0)
         for fold in range(self._study.folds):
-            if (repeat, fold) in lists and len(held := np.flatnonzero(members & (folds == fold))):
+            if (repeat, fold) in certificates and len(held := np.flatnonzero(members & (folds == fold))):
                 found.values[held], found.drops[held] = self._scores(
-                    lists[repeat, fold], tables.take(held), rows, repeat, held
+                    certificates[repeat, fold], tables.take(held), rows, repeat, held
                 )
         found.values[members & (rows.x == self._pair[1])] += min(goal.counterfactual, 0)
         return found
 
-    def _scores(self, lists: PriceLists, tables: Chances, rows: Rows, repeat: int, held: Indices) -> Scores:
+    def _scores(
+        self, certificates: Certificates, tables: Chances, rows: Rows, repeat: int, held: Indices
+    ) -> Scores:
         """Score the rows that one fold holds out."""
-        return lists.scores(tables, self._cells(rows)[held])
+        return certificates.scores(tables, self._cells(rows)[held])
 
     def _outcomes(self, fitted: Floats) -> Floats:
         """Return the chances of no event and of the event, from those that were fitted."""
@@ -163,7 +170,7 @@ class Events:
     def _groups_for(self, goal: Goal, exchangeable: bool) -> dict[tuple[int, int], Groups]:
         """Group each fold's rows by the tables that the other folds give them, without looking at their own cells."""
         study, sample = self._study, self._study.sample
-        if (goal.among, exchangeable) not in self._groups:
+        if (key := (goal.among, exchangeable)) not in self._groups:
             most = min(_GROUPS / (study.repeats * study.folds), _GROUPS_IN_A_FOLD)
             most = self._most(most * math.sqrt(goal.members(sample).mean()))
             groups = {}
@@ -173,14 +180,14 @@ class Events:
                     held: Indices = np.flatnonzero(goal.members(sample) & (folds == fold))
                     held = held[:: math.ceil(len(held) / _MOST_ROWS_GROUPED)]
                     groups[repeat, fold] = Groups.of(tables.take(held), sample.weight[held], most)
-            self._groups[goal.among, exchangeable] = groups
-        return self._groups[goal.among, exchangeable]
+            self._groups[key] = groups
+        return self._groups[key]
 
     def _most(self, groups: float) -> int:
         arms = self._study.z.levels or 1
         return math.ceil(self._effort * groups / math.pow(max(arms / 4, 1), 1.5))
 
-    def _pricing(self, goal: Goal, limit: Limit, share: float) -> Pricing:
+    def _objective(self, goal: Goal, limit: Limit, share: float) -> Objective:
         people, chance = self._people * share, self._rate.value[0]
         cost = np.array([goal.control, goal.treated, goal.counterfactual], float)
         size = np.abs(cost).max() or 1.0
@@ -189,7 +196,7 @@ class Events:
             self._rate.critical(_TUNING_ALPHA) ** 2 / people + _NOISE * self._allowances[1:].sum()
         )
         caution = errors / (2 * spread) * (1.0 if limit else _CAUTION_WITHOUT_LIMIT)
-        return Pricing(cost, caution, errors * spread, people, self._direction)
+        return Objective(cost, caution, errors * spread, people, self._direction)
 
     @cached_property
     def _rate(self) -> Estimate:

@@ -2,16 +2,41 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.data.rows import Rows
-from ivbits.studies.means.scores import Fitted
 from ivbits.studies.nuisance.crossfit import CrossFit
 
 # A treatment is absent where its chance is under 1 in this many times √n, so that weights would outgrow the sample.
 _ABSENT = 2.0
+
+
+class Fitted(NamedTuple):
+    """Some rows, and what was predicted for them.
+
+    Attributes:
+        arms, chances, means: P(z), P(x_j | z) and E[Y | z, x_j].
+        cells: P(z, x_j) for the weights to invert, which need not be the product of the first two.
+        arm, took, outcome: The row's own Z, whether X = x_j, and Y. Only `took` has an axis of terms.
+    """
+
+    arms: Floats
+    chances: Floats
+    means: Floats
+    cells: Floats
+    arm: Indices
+    took: Mask
+    outcome: Floats
+
+    def take(self, rows: Mask | Indices) -> "Fitted":
+        return Fitted._make(np.ascontiguousarray(part[..., rows]) for part in self)
+
+    def own(self, values: Floats) -> Floats:
+        """Return each row's value in its own arm."""
+        return np.asarray(values[..., self.arm, np.arange(len(self.arm))])
 
 
 class MeanFits:
@@ -30,13 +55,13 @@ class MeanFits:
         self.unit = math.sqrt(study.fit_outcome(self.outcome).loss) or 1.0
         self.seen: Mask = described.cells.sum(axis=(0, 3)).T[self.levels, :, None] > 0
         self.sure: Mask = self.seen & (study.possible.sum(axis=1) == 1)[:, None]
-        self._floors = [self._least_cells(repeat) for repeat in range(study.repeats)]
+        self._least = [self._least_cells(repeat) for repeat in range(study.repeats)]
 
     def of(self, rows: Rows, repeat: int) -> Fitted:
         arms, chances, took = self._design(rows, repeat)
         # No one can be compared with a row whose fixed effect was never learnt.
         usable = self.seen & ~self.study.unlearnt(rows, repeat)
-        cells = np.maximum(arms * chances, self._floors[repeat]) * usable
+        cells = np.maximum(arms * chances, self._least[repeat]) * usable
         outcome = self.outcome.values(rows) / self.unit
         return Fitted(arms, chances, self.means(rows, repeat), cells, rows.z, took, outcome)
 
@@ -48,12 +73,12 @@ class MeanFits:
     def _least_cells(self, repeat: int) -> Floats:
         sample = self.study.sample
         arms, chances, took = self._design(sample, repeat)
-        floors = np.zeros(self.seen.shape)
+        least = np.zeros(self.seen.shape)
         for term, z in np.argwhere(self.seen[..., 0]):
-            floors[term, z] = _floor(
+            least[term, z] = _least_chance(
                 arms[0, z] * chances[term, z], took[term] & (sample.z == z), sample.weight
             )
-        return floors
+        return least
 
     def means(self, rows: Rows, repeat: int, without: Sequence[str] = ()) -> Floats:
         """Return E[Y | z, x, v]. Axes (treatment, z, row)."""
@@ -62,6 +87,15 @@ class MeanFits:
     def propensity(self, fitted: Fitted) -> Floats:
         """Return P(x | v), from the cells that can be used. Axes (treatment, row)."""
         return np.asarray((fitted.arms * fitted.chances * (fitted.cells > 0)).sum(axis=1))
+
+    def added_variance(self, group: Sequence[str], rows: Rows, repeat: int) -> Floats:
+        """Score the mean square of what covariates add to E[Y | x, v]: (4) in docs/means.md. Axes (row, treatment)."""
+        fitted = self.of(rows, repeat)
+        added = fitted.means - self.means(rows, repeat, group)
+        propensity = fitted.cells.sum(axis=1).clip(1e-12)
+        added = (fitted.cells * added).sum(axis=1) / propensity
+        residual = fitted.took * (fitted.outcome - fitted.own(fitted.means))
+        return np.asarray(added * (added + 2 * residual / propensity)).T
 
     def rare_treatments(self, repeat: int, among: Mask) -> Floats:
         """Return each treatment's propensity at or below which it is absent, among some rows of the sample."""
@@ -81,8 +115,8 @@ class MeanFits:
         return np.array([min(_absent_below(one, own == z), one.mean() / 2) for z, one in enumerate(arms)])
 
 
-def _floor(chances: Floats, happened: Mask, weight: Floats) -> float:
-    """Return the highest floor such that, of the rows whose fitted chances it lifts, at least that share are cases.
+def _least_chance(chances: Floats, happened: Mask, weight: Floats) -> float:
+    """Return the highest chance such that, of the rows whose fitted chances it lifts, at least that share are cases.
 
     A learner's lowest chances are often too low, and a score can grow as the square of their inverse.
     """

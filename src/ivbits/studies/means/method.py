@@ -12,15 +12,14 @@ from ivbits.core.variable import Level
 from ivbits.data.rows import Rows
 from ivbits.studies.benchmark import Measured, Twin
 from ivbits.studies.means.fits import MeanFits
-from ivbits.studies.means.rules import Combination, Limits, Priced, Ranged
-from ivbits.studies.means.variance import added_variance, share_of_parts, share_per_nat
+from ivbits.studies.means.rules import Combination, Limited, Limits, Ranged
 from ivbits.studies.method import Goal, Limit, Method, Rule
 from ivbits.studies.nuisance.crossfit import CrossFit
-from ivbits.studies.nuisance.shared_error import Allowances
+from ivbits.studies.nuisance.shared_error import Allowances, interaction
 
 _NATS = math.log(2)
 # A limit that allows this many times the outcome's own variance is no limit.
-_MOST_SHARE = 1e12
+_MOST_SHARE, _MOST_NATS = 1e12, 100.0
 # Up to this total, the treatment and the outcome share it. Beyond, it is narrower to give each of them all of it.
 _MOST_SHARED_BITS = 1.0
 # So many people in each arm could be missed by a sample, and have any outcome in the range.
@@ -59,7 +58,7 @@ class Means:
         if (scores := rule.scores) is None:
             return rule
         allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
-        # A row beyond the sample may still lack a treatment. It has no score, so the floor is then infinite.
+        # A row beyond the sample may still lack a treatment. It has no score, so the lower bound is then infinite.
         return Rule(
             lambda rows, repeat: unit * scores(rows, repeat),
             unit * rule.unseen,
@@ -83,7 +82,7 @@ class Means:
             absent = np.array([fits.rare_treatments(repeat, among) for repeat in range(study.repeats)])
             if not ranged and (absent[:, coefficients != 0] >= 0).any():
                 return Rule(None, reason="absent_treatment")
-            return Rule(Priced(asked, limits, absent).scores)
+            return Rule(Limited(asked, limits, absent).scores)
         if limit.exchangeable and not goal.counterfactual and fits.identified():
             return Rule(asked.from_sure_arms)
         if not ranged:
@@ -99,6 +98,7 @@ class Means:
             return None
         errors = study.fit_instrument().allowance * (not limit.exchangeable), study.fit_treatment().allowance
         allowance = _NATS * np.r_[errors, np.full(len(self._needed), exchange * sum(errors))]
+        allowance[2:] += interaction(study, study.fit_outcome(fits.outcome)) / fits.unit**2
 
         twin = self._twin(limit) if limit.like else None
 
@@ -115,7 +115,8 @@ class Means:
         *parts, total = _NATS * np.array(astuple(limit.bits))
         instrument, treatment, outcome = np.minimum(parts, total)
         instrument = 0.0 if limit.exchangeable else instrument
-        share = share_of_parts(min(instrument + treatment, total), outcome)
+        # S/σ² for normal variables.
+        share = _growth(min(instrument + treatment, total)) * -math.expm1(-2 * outcome) if outcome else 0.0
         if exchange := _exchange(limit):
             share = exchange * total
         most = np.log([self._study.z.levels or 1, self._study.x.levels or 1])
@@ -128,7 +129,7 @@ class Means:
 
     def _twin(self, limit: Limit) -> Twin:
         if limit.like not in self._added:
-            self._added[limit.like] = Measured(self._study, partial(added_variance, self._fits, limit.like))
+            self._added[limit.like] = Measured(self._study, partial(self._fits.added_variance, limit.like))
         return limit.twin(self._study, self._added[limit.like])
 
 
@@ -138,10 +139,14 @@ def _for_a_mean(limits: Floats) -> Floats:
 
 
 def _exchange(limit: Limit) -> float:
-    """Return the share of σ² that each nat of a total stands for, or 0 if each part is to have its own limit."""
+    """Return k such that S/σ² ≤ k·(total − I_z − I_x) in nats, or 0 if each part is to have its own limit."""
     bits = limit.bits
     alone = not limit.like and 0 < bits.total <= min(bits.treatment, bits.outcome, _MOST_SHARED_BITS)
-    return share_per_nat(_NATS * bits.total) if alone else 0.0
+    return 2 * _growth(_NATS * bits.total) if alone else 0.0
+
+
+def _growth(nats: float) -> float:
+    return math.exp(2 * nats) if nats < _MOST_NATS else math.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices, Mask, normalised
 from ivbits.data.rows import Rows
 from ivbits.inference.mean import Estimate, Mean
-from ivbits.studies.means.bias import Design
-from ivbits.studies.means.fits import MeanFits
-from ivbits.studies.means.prices import Choice, Chooser, Problem, Weighting
-from ivbits.studies.means.scores import Fitted, priced, unconfounded, within_range
+from ivbits.studies.means.charges import ARM, Coin, Design
+from ivbits.studies.means.fits import Fitted, MeanFits
+from ivbits.studies.means.tuning import Choice, Chooser, Problem, Weighting
 from ivbits.studies.nuisance.absence import absent_below
 
 # Rules are tuned for a confidence limit at this level, whatever level is asked for.
@@ -23,6 +22,7 @@ _CHUNK_SIZE = 2**14
 _FEWEST_ROWS = 24
 # A row that lacks an arm can be biased where others cannot, so the search is this much likelier to see it.
 _ARM_LACKING = 20.0
+_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Ranged:
         return fitted._replace(arms=np.where(fitted.arms > self._absent[repeat], fitted.arms, 0.0))
 
 
-class Priced:
+class Limited:
     """The rule under limits on influence and variance.
 
     Args:
@@ -130,7 +130,7 @@ class Priced:
     def _score(self, fitted: Fitted, inside: Mask, repeat: int, choice: Choice) -> Floats:
         design, weighting = self._weigh(fitted, inside, repeat)
         weights = weighting.at(choice.tilt)
-        centre, charge = priced(fitted, design, weights, choice)
+        centre, charge = charged(fitted, design, weights, choice)
         counted = self._goal.coefficients[:, None] * inside * centre
         residual = fitted.own(weights) * fitted.took * (fitted.outcome - centre)
         if self._goal.counterfactual:
@@ -138,14 +138,14 @@ class Priced:
         return np.asarray((counted + residual).sum(axis=0) - charge)
 
     def _inside(self, rows: Rows, fitted: Fitted, repeat: int) -> Mask:
-        """Return the rows in which each term is priced. Axes (term, row)."""
+        """Return the rows in which each term is bounded by the limits. Axes (term, row)."""
         present = self._goal.fits.propensity(fitted) > self._absent[repeat, :, None].clip(0)
         return np.asarray(
             (present[[0, 0]] if self._goal.counterfactual else present) & self._goal.among(rows)
         )
 
     def _weigh(self, fitted: Fitted, inside: Mask, repeat: int) -> tuple[Design, Weighting]:
-        design, goal = fitted.design(), self._goal
+        design, goal = Design(fitted.arms, Coin(fitted.chances)), self._goal
         cells, present = fitted.cells * inside[:, None], fitted.arms > self._rare_arms[repeat]
         weighting = Weighting.of(cells, fitted.chances, goal.coefficients[:, None, None], present)
         if goal.counterfactual:
@@ -189,9 +189,50 @@ def _estimate(rows: Rows, scores: Floats, among: Mask) -> Estimate:
 
 
 def _representatives(hardness: Floats, weight: Floats, count: int) -> tuple[Indices, Floats]:
-    """Return rows and their shares that stand for all. Rows with poor overlap set the prices, so favour them."""
+    """Return rows and their shares that stand for all. Rows with poor overlap set the duals, so favour them."""
     order = np.argsort(hardness, kind="stable")
     reach = np.cumsum((weight * hardness)[order])
     steps = (np.arange(count) + 0.5) / count * reach[-1]
     few, times = np.unique(order[np.searchsorted(reach, steps)], return_counts=True)
     return few, times * reach[-1] / (count * hardness[few] * weight.sum())
+
+
+def unconfounded(fitted: Fitted, weights: Floats) -> Floats:
+    """Return the doubly robust scores of the weighted means. Axes (term, row)."""
+    expected = (fitted.cells * weights * fitted.means).sum(axis=ARM)
+    return np.asarray(
+        expected + fitted.own(weights) * fitted.took * (fitted.outcome - fitted.own(fitted.means))
+    )
+
+
+def charged(fitted: Fitted, design: Design, weights: Floats, choice: Choice) -> tuple[Floats, Floats]:
+    """Return each term's centre ĉ and each row's charge C, for equation (3) of docs/means.md."""
+    terms, size = len(weights), np.abs(weights)
+    # The centre is what the bound gains as the weights grow, which makes the score insensitive to their sum.
+    grown = weights + _STEP * size * np.eye(1 + terms, terms, -1)[..., None, None]
+    charge, mass = choice.route(grown, design, choice.duals), fitted.cells * size
+    expected, total = charge.expected(design), mass.sum(axis=ARM)
+    gain = (mass * fitted.means).sum(axis=ARM) - (expected[1:] - expected[0]) / _STEP
+    moved = fitted.own(charge.slope[0]) * (fitted.took - fitted.own(fitted.chances))
+    return gain / np.where(total > 0, total, 1.0), fitted.own(charge.level[0, 0]) + moved.sum(axis=0)
+
+
+def within_range(fitted: Fitted, coefficients: Floats, ends: Floats, sharpness: float | Floats) -> Floats:
+    """Return scores that give each unseen outcome its worst value, in the arms where that costs least.
+
+    A `sharpness` of 0 uses no fit, and needs no exchangeable instrument. An arm with no chance is never used.
+    Axes (term, row).
+    """
+    low, high = ends
+    worst = np.where(coefficients > 0, low, high)[:, None]
+    scale = np.sign(coefficients)[:, None] / (high - low)
+    seen = fitted.took * (fitted.outcome - worst) * scale
+    expected = fitted.chances * (fitted.means.clip(low, high) - worst[..., None]) * scale[..., None]
+    expected = expected * (fitted.arms > 0)
+    # Arms are compared by ratio, since a generous range makes every gain a small fraction of it.
+    best = expected.max(axis=ARM, keepdims=True)
+    shares = normalised(fitted.arms * (expected / np.where(best > 0, best, 1.0)) ** sharpness, ARM)
+    weights = fitted.own(shares / np.where(fitted.arms > 0, fitted.arms, np.inf))
+    leaning = (shares * expected).sum(axis=ARM) + weights * (seen - fitted.own(expected))
+    gain = np.where((best[:, 0] > 0) & (sharpness > 0), leaning, seen)
+    return np.asarray(coefficients[:, None] * worst + (np.abs(coefficients) * (high - low))[:, None] * gain)

@@ -1,10 +1,8 @@
-"""Bracketing a minimum under limits on influence: proofs from prices, and witnesses from the states found."""
+"""Bracketing a minimum under limits on influence, between a dual certificate and a witness."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-
-import numpy as np
 
 from ivbits.core.information import entropy_floor
 from ivbits.optimize.work import Work
@@ -18,7 +16,6 @@ from ivbits.tables.model.goal import Bracket, Effort, Goal, Least, reconciled
 from ivbits.tables.model.mixture import Mixture
 
 _MOST_CELLS_FOR_WITNESS = 256  # In a stratum that has to be merged for the proof.
-_MOST_SEEDED_STATES = 24
 _CROSSING_ROUNDS = 8
 
 
@@ -41,17 +38,16 @@ def bracket(
     if _closed(found, effort):
         return _checked(found, program)
 
-    starts = [seed.select(np.arange(min(len(seed.weights), _MOST_SEEDED_STATES))) for seed in seeds]
     search = None
     if program.is_provable:
-        search = Generation(program, effort, starts)
+        search = Generation(program, effort)
         proof = search.run(work)
     else:
         proof = _by_merging(goal, evidence, allowed, work.part(0.7 if wanted else 1.0), effort)
         if wanted and proof.lower < math.inf and evidence.joint[0].size <= _MOST_CELLS_FOR_WITNESS:
             # The pricing step follows a leak only with two outcomes. A witness may do without one.
             sealed = replace(goal, least=Least.DEVIANCE) if goal.least is Least.TOUCHED else goal
-            search = Generation(Program(sealed, evidence, replace(allowed, leak=Leak())), effort, starts)
+            search = Generation(Program(sealed, evidence, replace(allowed, leak=Leak())), effort)
             search.run(work)
     found = replace(
         found,

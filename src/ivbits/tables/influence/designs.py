@@ -1,4 +1,4 @@
-"""The knots of the population's table, where some outcomes are lost or the sample was drawn on the outcome."""
+"""The knots of the population's table, where some outcomes are missing or the sample was drawn on the outcome."""
 
 import math
 from itertools import pairwise
@@ -15,7 +15,7 @@ _PIECE, _MOST_PIECES = 1.15, 8  # The ratio of odds that one piece of a range of
 
 
 def risk_knots(evidence: Evidence) -> tuple[Floats, Floats]:
-    """Return knots of P(Y = 1 | v, z, x) over the lost and the seen together, and the deviance of each knot."""
+    """Return knots of P(Y = 1 | v, z, x) over the missing and the observed outcomes, and the deviance of each knot."""
     lost, masses = evidence.lost, evidence.joint if evidence.counts is None else evidence.counts
     assert lost is not None
     total, share = masses.sum(axis=3, keepdims=True), lost.share[..., None]

@@ -1,19 +1,16 @@
-"""Column generation: the master program proposes prices, and the pricing step proves a bound and finds new states."""
+"""Column generation: the master program proposes duals, and the pricing step proves a bound and adds states."""
 
+import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from ivbits.core.arrays import Floats
+from ivbits.core.arrays import Floats, normalised
 from ivbits.optimize.work import Work
-from ivbits.tables.influence.master import WITNESS_MISFIT, Master, Ranking
-from ivbits.tables.influence.pools import FixedOutcomes, FixedTreatments, LooselyLeaking, Pool
-from ivbits.tables.influence.pricing import Costs, best_response, best_uptake, least_cost, respond
+from ivbits.tables.influence import master
+from ivbits.tables.influence.pricing import States, best_response, descend, in_order, least_cost, tables_last
 from ivbits.tables.influence.program import Program
 from ivbits.tables.model.goal import Bracket, Effort
-from ivbits.tables.model.mixture import Mixture
 
 _MOST_ROUNDS, _MOST_ROUNDS_WITHOUT_PROOF = 60, 25
 _FIRST_TOLERANCE = 3e-3
@@ -23,153 +20,151 @@ _FIRST_CAP, _LAST_CAP, _CAP_GROWTH = 100.0, 1e6, 100.0
 # In a sample, how far each of the first rounds moves the reference towards its table.
 _RECENTRING = (0.7, 0.5, 0.3)
 _RESUMING = 0.02  # How far back towards a fresh start an earlier search's solution is taken.
-_POLISHES = 6
 _DESCENTS = 2
-_SPARE_STATES, _MOST_STATES = 60, 160
 _TWINS = 0.03  # States this close, in squared distance over the tolerance, count as one.
-_LIGHT = 1e-4
+_WELCOME = 50.0  # The new states' first weight, over the tolerance.
+_SPARE_STATES, _MOST_STATES, _MOST_FIRST_STATES = 60, 160, 100
+_TILT = 0.2  # How far the first states lean from the table towards each corner, in the roots of chances.
 
 
 class Generation:
     """The search on one program.
 
     Attributes:
-        cost: The master's last cost, in the program's units. It is only an estimate.
+        pool: The states that the next round will mix, heaviest first.
+        solution: The last round's, if there was one.
+        cap: What the master program pays for a miss.
     """
 
-    def __init__(self, program: Program, effort: Effort, seeds: Sequence[Mixture] = ()) -> None:
-        self.program, self._effort, self._provable = program, effort, program.is_provable
-        self._first = _kind(program).first(program, seeds)
-        self._memory = effort.memory if effort.memory is not None and self._provable else {}
+    def __init__(self, program: Program, effort: Effort) -> None:
+        self.program, self._effort, self._first = program, effort, _first_states(program)
         # With few strata a larger pool costs next to nothing, and saves rounds.
-        cells, spare = program.tables.reference[0].size, _SPARE_STATES // len(program.tables.reference)
-        self._room = max(min(4 * cells, _MOST_STATES), spare)
+        cells, spare = program.tables.reference[0].size, _SPARE_STATES // len(program.shares)
+        self._room = max(min(3 * cells, _MOST_STATES), spare)
         self._most_added = max(min(cells, _MOST_STATES // 3), spare // 4)
-        self.cost = math.inf
-        self._earlier: tuple[Master, float] | None = self._memory.get(self._form)
-        self.master = self._earlier[0] if self._earlier else Master(program, self._first, _FIRST_CAP)
+        self.pool, self.cap = self._first, _FIRST_CAP
+        self.solution: master.Solution | None = None
 
     def run(self, work: Work) -> Bracket:
-        """Return the floor that the search proves, which is trivial unless the program is provable."""
-        tolerance, stopped = max(_FIRST_TOLERANCE * self.program.unit, self._gap / 4), True
-        best = self._resume(tolerance, work)
-        program, master, effort = self.program, self.master, self._effort
-        if best > program.highest + _ROUNDING:
-            return Bracket(math.inf)
-        for turn in range(_MOST_ROUNDS if self._provable else _MOST_ROUNDS_WITHOUT_PROOF):
-            if not master.affordable(work):
-                break
-            self.cost = master.solve(tolerance, work)
-            self._memory[self._form] = master, self.cost
-            ranking = master.ranked(_TWINS * tolerance)
-            added, floors = self._price(ranking, tolerance, work)
-            bound = program.bound(master.prices, floors, master.level)
-            # Where the pricing step is only a local search, its bound holds for no later round.
-            best = max(best, bound) if self._provable else bound
+        """Return the lower bound that the search proves, which is trivial unless the program is provable."""
+        program, effort, provable = self.program, self._effort, self.program.is_provable
+        aim = _AIM * effort.gap * program.unit
+        tolerance, best, stopped = max(_FIRST_TOLERANCE * program.unit, aim / 4), -math.inf, True
+        memory, distance = effort.memory if effort.memory is not None and provable else {}, 1.0
+        if program.form in memory and not work.spent:
+            best, distance = self.renew(memory[program.form], tolerance, work), _RESUMING
+        for turn in range(_MOST_ROUNDS if provable else _MOST_ROUNDS_WITHOUT_PROOF):
             if best > program.highest + _ROUNDING:
-                return Bracket(math.inf if self._provable else program.lowest)
-            short = self.cost - max(best, effort.known * program.unit, program.lowest * program.unit)
-            settled, misses = self._settle_level(), master.penalty > max(self._gap, tolerance)
-            enough = self.cost <= effort.enough * program.unit
-            if short <= self._gap + master.penalty / 10 and misses and master.cap < _LAST_CAP:
-                master.cap *= _CAP_GROWTH
-            elif (short <= self._gap and settled) or (enough and not misses):
+                break
+            found = master.solve(
+                program, self.pool, self.cap, (tolerance, math.inf), work, self.solution, distance
+            )
+            if found is None:
+                break
+            bound = self.renew(found, tolerance, work)
+            # Where the pricing step is only a local search, its bound holds for no later round.
+            best = max(best, bound) if provable else bound
+            memory[program.form], cost = found, found.cost
+            beyond = cost - effort.pivot * program.unit
+            gap = max(min(aim, beyond / 2), aim / 100) if beyond > 0 else aim
+            short = cost - max(best, max(effort.known, program.lowest) * program.unit)
+            settled, misses = program.settle_level(cost, gap), found.penalty > max(gap, tolerance)
+            if short <= gap + found.penalty / 10 and misses and self.cap < _LAST_CAP:
+                self.cap *= _CAP_GROWTH
+            elif (short <= gap and settled) or (cost <= effort.enough * program.unit and not misses):
                 stopped = False
                 break
-            tolerance = max(min(short / 10, 0.01), self._gap / 3)
+            distance = min(4 * max(short, gap), 0.5)
+            tolerance = max(min(abs(short) / 10, 0.01), gap / 3)
             if program.drifting and turn < len(_RECENTRING):
-                program.recentre(master.table, _RECENTRING[turn])
-            master.renew(ranking, self._room, added, min(max(short, self._gap), 0.3))
-        watched = tuple(master.value(part.scores, part.among) for part in program.goal.watched)
-        lower = max(best / program.unit if self._provable else -math.inf, program.lowest)
-        return Bracket(lower, watched=watched if self.cost < math.inf else (), stopped=stopped)
+                program.recentre(found.table, _RECENTRING[turn])
+        if best > program.highest + _ROUNDING:
+            return Bracket(math.inf if provable else program.lowest)
+        lower = max(best / program.unit if provable else -math.inf, program.lowest)
+        return Bracket(lower, watched=self._watched(), stopped=stopped)
 
-    def _resume(self, tolerance: float, work: Work) -> float:
-        """Return what the prices of the last search of this form prove here, and start from its solution."""
-        if self._earlier is None or work.spent:
-            return -math.inf
-        program, (master, cost) = self.program, self._earlier
-        master.resume(program)
-        ranking = master.ranked(_TWINS * tolerance)
-        added, floors = self._price(ranking, tolerance, work)
-        bound = program.bound(master.prices, floors, master.level)
-        if cost <= program.highest:
-            master.renew(ranking, self._room, added, _RESUMING)
-        elif bound <= program.highest:
-            self.master = Master(program, self._first, _FIRST_CAP)
-        return bound
-
-    @cached_property
-    def _form(self) -> Hashable:
-        """What two programs must share for one to start from the other's solution."""
-        program = self.program
-        arrays = program.tables.knots, program.weights, np.sign(program.scores)
-        assumed = program.among, program.chains, program.order, program.leaks
-        return *(array.tobytes() for array in arrays), *assumed
-
-    def polished(self, work: Work) -> Iterator[Master]:
-        """Yield the master solved as precisely as a witness needs, and then with more states and dearer misses."""
-        master, gap = self.master, self._effort.gap * self.program.unit
-        for _ in range(_POLISHES if self.cost <= self.program.highest + _FIRST_TOLERANCE else 0):
-            master.solve(gap / 30, work, WITNESS_MISFIT)
-            yield master
-            if not master.affordable(work):
-                return
-            ranking = master.ranked(0.0)
-            added, _ = self._price(ranking, gap, work)
-            master.cap = min(master.cap * math.sqrt(_CAP_GROWTH), _LAST_CAP)
-            master.renew(ranking, self._room + self._most_added, added, gap)
-
-    @property
-    def _gap(self) -> float:
-        """The distance to aim for between the master's cost and the proof."""
-        unit = self.program.unit
-        beyond = self.cost - self._effort.pivot * unit
-        gap = _AIM * self._effort.gap * unit
-        return max(min(gap, beyond / 2), gap / 100) if beyond > 0 else gap
-
-    def _settle_level(self) -> bool:
-        """Keep the level just above the cost. Say whether it was there already."""
-        master, cost = self.master, min(max(self.cost, 0.0), self.program.highest)
-        if not self.program.needs_level or cost <= master.level <= 1.1 * cost + 2 * self._gap:
-            return True
-        master.level = min(1.05 * cost + self._gap, self.program.highest)
-        return False
-
-    def _price(self, ranking: Ranking, tolerance: float, work: Work) -> tuple[Pool, Floats]:
-        """Return new states, and the least cost in each stratum: a proven floor, if the program is provable."""
-        costs = self.program.costs(self.master.prices)
-        heavy = self.master.heavier(ranking, _LIGHT, self._most_added)
-        if self._provable:
-            found, responses = least_cost(costs, tolerance)
-            work.spend(3 + found.evaluations * len(costs.cells) / 20_000)
-            best = np.argsort(found.values, axis=0, kind="stable")[: self._most_added // 2]
-            others = np.take_along_axis(responses, best[None, None], axis=2)[:, :, None]
+    def renew(self, found: master.Solution, tolerance: float, work: Work) -> float:
+        """Keep a solution's heaviest states, add cheap ones, and return the bound that its duals give."""
+        program, costs = self.program, self.program.costs(found.duals)
+        self.solution, ranked = found, _ranked(found.states, program.fixes_uptake, _TWINS * tolerance)
+        heavy = ranked.response[:, :, : self._most_added]
+        if program.is_provable:
+            least, others, tried = least_cost(costs, tolerance)
+            work.spend(3 + tried * len(costs.cells) / 20_000)
+        elif program.fixes_uptake:
+            others = best_response(costs, costs.people(self._first.uptake))[1]
         else:
-            others = self._first.responses(costs)
-        response = _in_order(costs, np.concatenate([heavy.responses(costs), others], axis=3))
-        for _ in range(_DESCENTS if costs.touch is None else 0):
-            arms, uptake = best_uptake(costs, respond(costs, response))
-            response = _in_order(costs, best_response(costs, arms * uptake)[1])
-        work.spend(2 + response.size * len(costs.cells) / 5000)
-        pool = heavy.best(costs, response)
-        if self._provable:
-            return pool, found.lower
-        values = respond(costs, response).cost[0].T
-        return pool.take(np.argsort(values, axis=1, kind="stable")[:, : self._most_added]), values.min(axis=1)
+            others = self._first.response
+        values, added = descend(costs, np.concatenate([heavy, others], axis=2), _DESCENTS)
+        work.spend(2 + added.response.size * len(costs.cells) / 5000)
+        if not program.is_provable:
+            least, added = values.min(axis=0), added.take(values.argsort(axis=0)[: self._most_added])
+        self.pool = ranked.first(self._room).joined(
+            added._replace(uptake=added.uptake * _WELCOME * tolerance / len(values))
+        )
+        return program.bound(found.duals, least)
+
+    def _watched(self) -> tuple[float, ...]:
+        if self.solution is None:
+            return ()
+        states = self.solution.states
+        people = self.program.costs(self.solution.duals).people(states.uptake) * self.program.shares
+        parts = self.program.goal.watched
+        return tuple(
+            float((people * master.mean_scores(states, one.scores, one.among)).sum()) for one in parts
+        )
 
 
-def _kind(program: Program) -> type[Pool]:
-    """Fix the smaller half of a state, so that few states cover its range."""
-    _, arms, _, outcomes = program.tables.reference.shape
-    if program.leaks:
-        return LooselyLeaking
-    if program.is_provable:
-        return FixedTreatments if program.has_few_arms else FixedOutcomes
-    free = program.tables.arms is not None and not (program.chains or program.order)
-    return FixedTreatments if free and arms < outcomes else FixedOutcomes
+def _ranked(states: States, fixes_uptake: bool, nearness: float) -> States:
+    """Sort each stratum's states by weight, once each has given its mass to a heavier twin if it has one."""
+    fixed = normalised(states.uptake, 1) if fixes_uptake else np.abs(states.response + states.shift)
+    place = np.sqrt(fixed).reshape(-1, *fixed.shape[-2:]).T
+    products = place @ place.swapaxes(1, 2)
+    squares, weights = products.diagonal(0, 1, 2), states.uptake.sum(axis=(0, 1)).T
+    near = squares[:, None] + squares[..., None] - 2 * products <= nearness + 1e-12
+    own = np.eye(weights.shape[1])
+    # A trace stays behind, since the masses may be all that tell a state's a.
+    heirs = own[(near * weights[:, None]).argmax(axis=2)] + 1e-9 * own
+    uptake = np.einsum("zxjv,vjk->zxkv", states.uptake, heirs, optimize=True)
+    return states._replace(uptake=uptake).take(np.argsort(-uptake.sum(axis=(0, 1)), axis=0, kind="stable"))
 
 
-def _in_order(costs: Costs, response: Floats) -> Floats:
-    """Make each b, with axes (x, y, …), obey monotone response."""
-    return np.moveaxis(costs.order.mended(np.moveaxis(response, (0, 1), (-2, -1))), (-2, -1), (0, 1))
+def _first_states(program: Program) -> States:
+    """Return states spread from each stratum's table out to the corners."""
+    reference = program.tables.reference
+    _, arms, treatments, _ = reference.shape
+    if program.fixes_uptake:
+        uptake = _spread(reference.sum(axis=3), arms)
+        for chain in map(list, program.chains):
+            uptake[chain] = np.take_along_axis(uptake[chain], uptake[chain, 1:].argsort(axis=0), 0)
+        return States.sealed(uptake, np.zeros((*reference.shape[2:], *uptake.shape[2:])))
+    response = in_order(program.order, _spread(reference.sum(axis=1), 2 if program.is_merged else treatments))
+    plain = States.sealed(
+        np.zeros((arms, treatments, *response.shape[2:])), response, arms if program.leaks else 1
+    )
+    if not program.leaks:
+        return plain
+    # Each comes too with the leak that would explain how the arms differ in the table.
+    differences = normalised(reference, 3) - normalised(reference.sum(axis=1, keepdims=True), 3)
+    shift = np.clip(response + tables_last(differences), 0, 1) - response
+    return plain.joined(plain._replace(shift=shift, touched=np.abs(shift[:, :, 0])))
+
+
+def _spread(masses: Floats, varied: int) -> Floats:
+    """Return laws around those in `masses` (v, given, level), with axes (given, level, state, v).
+
+    Only the first so many vary. The rest put everyone at the first level.
+    """
+    _, count, levels = masses.shape
+    centre, corners = tables_last(normalised(masses, 2)), np.eye(levels)[..., None]
+    near = normalised(((1 - _TILT) * np.sqrt(centre) + _TILT * corners) ** 2, 1)
+    options = np.concatenate([np.broadcast_to(corners, near.shape), centre, near], axis=2)
+    if options.shape[2] ** varied <= _MOST_FIRST_STATES:
+        choices = np.transpose(list(itertools.product(range(options.shape[2]), repeat=varied)))
+    else:
+        # A fixed seed: any spread will do.
+        choices = np.random.default_rng(0).integers(options.shape[2], size=(varied, _MOST_FIRST_STATES))
+        choices[:, 0] = levels
+    return np.take_along_axis(
+        options, np.pad(choices, ((0, count - varied), (0, 0)))[:, None, :, None], axis=2
+    )

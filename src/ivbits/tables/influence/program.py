@@ -1,17 +1,19 @@
-"""The program over mixtures of states, and the bound that any prices prove for it.
+"""The program over mixtures of states, and the bound that any dual variables prove for it.
 
 A model and its table fill in a ledger of a few totals. The cost and each row are linear in that ledger.
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ivbits.core.arrays import Floats
-from ivbits.tables.influence.pricing import Chains, Costs, surprisals
+from ivbits.core.arrays import Floats, Mask
+from ivbits.tables.influence.pricing import Chains, Costs, tables_last
 from ivbits.tables.influence.region import ArmShares, Tables
 from ivbits.tables.model.assumptions import ModelClass, MonotoneResponse, NoDefiers
 from ivbits.tables.model.evidence import Evidence
@@ -39,7 +41,7 @@ PARTS = slice(0, 3)
 _UNIT = np.eye(len(Entry))
 
 
-class Prices(NamedTuple):
+class Duals(NamedTuple):
     """What a state pays for each cell, with axes (v, z, x, y), and the multiplier of each row."""
 
     cells: Floats
@@ -62,7 +64,9 @@ class Program:
     Attributes:
         drifting: The table is not fixed, so it drifts from the reference.
         is_merged: There are two outcomes, and any treatment after the second has the first of them, and no score.
-        has_few_arms: A state's a is two numbers, and its π is fixed.
+        fixes_uptake: A pool fixes each state's a, which is then its smaller half, and not its b.
+        arms: As in `Costs`.
+        shares: The strata's, in the reference.
         is_provable: `least_cost` covers the states. If not, the program serves only to find witnesses.
         chains: The part of the order on the arms that is kept.
         order: The part of monotone response that is kept.
@@ -83,33 +87,59 @@ class Program:
         self.order = allowed.response
         if self.is_merged:
             self.order = MonotoneResponse.of_two(self.order.direction(0, 1, np.arange(2.0)))
-        self.has_few_arms = treatments == 2 and arms <= 2 and tables.arms is not None and not self.leaks
-        self.has_few_arms &= outcomes == 2 or not (self.order or evidence.lost)
-        self.is_provable = self.is_merged or (self.has_few_arms and outcomes <= _MOST_OUTCOMES)
+        self.arms = None if tables.arms is None else tables_last(tables.arms)
+        self.shares = np.maximum(tables.reference.sum(axis=(1, 2, 3)), 1e-300)
+        plain = tables.arms is not None and not (self.leaks or self.order or evidence.lost)
+        has_two_chances = plain and treatments == 2 and arms <= 2
+        self.is_provable = self.is_merged or (has_two_chances and outcomes <= _MOST_OUTCOMES)
+        self.fixes_uptake = has_two_chances or (
+            plain and arms < outcomes and not (self.is_merged or allowed.no_defiers)
+        )
         ordered = tables.arms is not None and (treatments == 2 or not self.is_provable)
         self.chains = chains_of(allowed.no_defiers) if ordered else ()
-        self._measure_from(tables.reference)
         uncertain_arms = self.sampled and tables.arms is not None and arms > 1
         self._arm_shares = ArmShares(evidence) if uncertain_arms else None
 
         self.unit = NATS if goal.least is Least.INFLUENCE else 1.0
         self._rows = self._pose()
         self.lowest = self._contrast_range()[0] if goal.least is Least.CONTRAST else 0.0
-        self.highest = self._rows[0].limit
+        self.highest = self._level = self._rows[0].limit
         self.weights = np.array([row.weights for row in self._rows])
         self.limits = np.array([row.limit for row in self._rows[1:]])
         self.equal = np.array([row.equal for row in self._rows[1:]], bool)
 
+    @cached_property
+    def form(self) -> Hashable:
+        """What two programs must share for one to start from the other's solution."""
+        arrays = self.tables.knots, self.weights, np.sign(self.scores)
+        return *(array.tobytes() for array in arrays), self.among, self.chains, self.order, self.leaks
+
+    @cached_property
+    def implied(self) -> Mask:
+        """The cells that the others fix, since each arm holds the same states: the largest of each arm but one."""
+        table, arms = self.tables.reference, self.tables.arms
+        implied = np.zeros(table.shape, bool)
+        if arms is not None and self.evidence.counts is None:
+            flat = implied.reshape(*arms.shape, -1)
+            flat[:] = table.reshape(flat.shape).argmax(axis=2)[..., None] == np.arange(flat.shape[2])
+            flat[np.arange(len(arms)), arms.argmax(axis=1)] = False
+        return implied
+
     def recentre(self, table: Floats, share: float) -> None:
         """Move the reference a `share` of the way to a table. Any reference gives valid bounds."""
-        self._measure_from((1 - share) * self.tables.reference + share * table)
+        self.tables = replace(self.tables, reference=(1 - share) * self.tables.reference + share * table)
 
-    def _measure_from(self, reference: Floats) -> None:
-        self.tables = replace(self.tables, reference=reference)
-        self.surprisals = surprisals(reference)
-        if self.tables.arms is not None:
-            self.surprisals[0] = 0.0
-        self.drifts = self.tables.drifts if self.drifting else self.tables.deviances
+    def settle_level(self, cost: float, gap: float) -> bool:
+        """Keep the level just above the cost. Say whether it was there already."""
+        cost = min(max(cost, 0.0), self.highest)
+        if (
+            self._arm_shares is None
+            or self._rows[0].most is None
+            or cost <= self._level <= 1.1 * cost + 2 * gap
+        ):
+            return True
+        self._level = min(1.05 * cost + gap, self.highest)
+        return False
 
     def _pose(self) -> list[_Row]:
         """Return the cost, with its largest value as its limit, and then the rows."""
@@ -141,12 +171,12 @@ class Program:
         low, high = float(self.scores.min(axis=1).sum()), float(self.scores.max(axis=1).sum())
         return (low, high) if self.among is None else (min(low, 0.0), max(high, 0.0))
 
-    def arm_steps(self, level: float) -> Floats:
+    def arm_steps(self) -> Floats:
         """Return what each step of the arms' deviance adds to the cost and to each row. Axes (1 + row, step).
 
-        Where the cost is an influence or a share, this holds for the models that cost at most `level`.
+        Where the cost is an influence or a share, this holds for the models that cost at most the level.
         """
-        shares = self._arm_shares
+        shares, level = self._arm_shares, self._level
         if shares is None:
             return np.zeros((len(self._rows), 1))
         low, high = self._contrast_range()
@@ -165,53 +195,40 @@ class Program:
                 step -= shares.inflated(limit, row.most) - limit
         return np.asarray(steps)
 
-    @property
-    def needs_level(self) -> bool:
-        """Whether `arm_steps` depends on its level."""
-        return self._arm_shares is not None and self._rows[0].most is not None
-
-    def costs(self, prices: Prices) -> Costs:
-        """Return what a state pays at these prices, in each stratum."""
-        rates, strata = self._multipliers(prices) @ self.weights, len(prices.cells)
-        cells = prices.cells + np.tensordot(rates[PARTS], self.surprisals, 1)
+    def costs(self, duals: Duals) -> Costs:
+        """Return what a state pays in each stratum."""
+        rates = self._multipliers(duals) @ self.weights
         return Costs(
-            np.moveaxis(cells, 0, -1),
-            np.repeat(rates[Entry.CONTRAST] * self.scores[..., None], strata, axis=-1),
-            np.repeat(rates[PARTS, None], strata, axis=-1),
-            None if self.tables.arms is None else self.tables.arms.T,
+            tables_last(duals.cells + np.tensordot(rates[PARTS], self.tables.surprisals, 1)),
+            self.arms,
+            rates[Entry.CONTRAST] * self.scores,
+            rates[PARTS],
             self.among,
-            self.chains if len(self.scores) == 2 else (),
-            float(rates[Entry.TOUCHED]) if self.leaks else None,
             self.order,
+            self.chains if len(self.scores) == 2 else (),
+            rates[Entry.TOUCHED] if self.leaks else None,
         )
 
-    def bound(self, prices: Prices, floors: Floats, level: float) -> float:
-        """Return the floor under the cost that prices prove, given a floor under a state's cost in each stratum."""
-        multipliers = self._multipliers(prices)
+    def bound(self, duals: Duals, least: Floats) -> float:
+        """Return the lower bound that a dual certificate proves, given one on a state's cost in each stratum."""
+        multipliers, tables = self._multipliers(duals), self.tables
         rates = multipliers @ self.weights
-        worth = floors[:, None, None, None] - prices.cells + rates[Entry.MASS]
+        worth = least[:, None, None, None] - duals.cells + rates[Entry.MASS]
         terms = (
-            worth[..., None] * self.tables.knots,
-            rates[Entry.DEVIANCE] * self.tables.deviances,
-            -rates[PARTS].max() * self.drifts,
+            worth[..., None] * tables.knots,
+            rates[Entry.DEVIANCE] * tables.deviances,
+            -rates[PARTS].max() * tables.drifts,
         )
-        spent = multipliers[1:] * self.limits
-        steps = multipliers @ self.arm_steps(level)
-        size = (
-            sum(np.abs(term).max(axis=-1).sum() for term in terms) + np.abs(spent).sum() + np.abs(steps).max()
-        )
-        bound = float(
-            self.tables.by_unit(np.sum(terms, axis=0)).sum(axis=2).min(axis=-1).sum()
-            - spent.sum()
-            + steps.min()
-            - _ROUNDING * size
-        )
+        spent, steps = multipliers[1:] * self.limits, multipliers @ self.arm_steps()
+        size = np.abs(terms).max(axis=-1).sum() + np.abs(spent).sum() + np.abs(steps).max()
+        cells = tables.by_unit(np.sum(terms, axis=0)).sum(axis=2).min(axis=-1).sum()
+        bound = float(cells - spent.sum() + steps.min() - _ROUNDING * size)
         if math.isnan(bound):
             return -math.inf
-        return min(bound, level) if self.needs_level and level < self.highest else bound
+        return min(bound, self._level) if self._level < self.highest else bound
 
-    def _multipliers(self, prices: Prices) -> Floats:
-        return np.concatenate([[1.0], np.where(self.equal, prices.rows, np.maximum(prices.rows, 0))])
+    def _multipliers(self, duals: Duals) -> Floats:
+        return np.concatenate([[1.0], np.where(self.equal, duals.rows, np.maximum(duals.rows, 0))])
 
 
 def chains_of(order: NoDefiers) -> Chains:

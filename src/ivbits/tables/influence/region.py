@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ivbits.tables.model.evidence import Drawn, Evidence
 _DEEPEST = -14.0  # No tangent is taken below this log(expected / count).
 _MOST_TANGENTS = 24  # On each side of the estimate.
 _PRIOR = 0.25  # Rows added to each cell of the reference, which must be positive wherever the table can be.
+_UNSEEN = 1e-6  # Stands in for a chance of zero under a logarithm.
 _ARM_KNOTS = 40
 # Where the deviance of a stratum's share is replaced by its tangent, as multiples of the estimate.
 _GROWTHS = np.array([1.5, 2.0, 5.0, 20.0])
@@ -31,7 +33,7 @@ class Tables:
         arms: The P(z | v) that is held fixed, or None if the instrument is not exchangeable.
         knots: Axes (v, z, x, y, knot).
         deviances: At each knot, as a fraction of the radius.
-        unit: How many cells move together: one, or both outcomes of each (v, z, x) where some are lost.
+        unit: How many cells move together: one, or both outcomes of each (v, z, x) where some are missing.
     """
 
     reference: Floats
@@ -87,7 +89,15 @@ class Tables:
         """Turn axes (v, z, x, y, …) into (v, unit, the unit's cell, …)."""
         return cells.reshape(len(cells), -1, self.unit, *cells.shape[4:])
 
-    @property
+    @cached_property
+    def surprisals(self) -> Floats:
+        """-log of R(z), R(x|z) and R(y|x,z), with axes (part, v, z, x, y). A fixed π has none."""
+        uptake = self.reference.sum(axis=3, keepdims=True)
+        arms = normalised(uptake.sum(axis=2, keepdims=True), 1) if self.arms is None else 1.0
+        chances = np.stack(np.broadcast_arrays(arms, normalised(uptake, 2), normalised(self.reference, 3)))
+        return np.asarray(-np.log(np.where(chances > 0, chances, _UNSEEN)))
+
+    @cached_property
     def drifts(self) -> Floats:
         """Each knot's term in the divergence of the table from the reference, in nats."""
         reference = self.reference[..., None]
@@ -199,7 +209,7 @@ class ArmShares:
 
 
 def _shrinkage(arms: Floats, deviances: Floats) -> Floats:
-    """Return a floor under every P(z | v) over its estimate, at each deviance."""
+    """Return a lower bound on every P(z | v) over its estimate, at each deviance."""
     rows = arms.sum(axis=1, keepdims=True)
     if not rows.all():
         return np.zeros(len(deviances))

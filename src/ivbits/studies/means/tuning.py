@@ -1,4 +1,4 @@
-"""Choose the weights and prices that give the highest confidence limit. Any choice gives a valid bound.
+"""Choose the weights and dual variables that give the highest confidence limit. Any choice gives a valid bound.
 
 The weights of term j are pooled_j + tilt_j·lean_j, so a handful of numbers serve any number of rows and arms.
 """
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
-from ivbits.studies.means.bias import ARM, Design, Prices, Route, chained, jointly, within_arms
+from ivbits.studies.means.charges import ARM, Design, Duals, Route, chained, jointly, within_arms
 
 _CERTAIN = 1e-4  # the chance of declining a treatment below which an arm is trusted no further
-_PRICE_RANGE = 8.0  # how far the logarithm of a price may go from its first guess
+_DUAL_RANGE = 8.0  # how far the logarithm of a dual variable may go from its first guess
 _STEP = 1e-6
 _MOST_EVALUATIONS = 40
 # These three are shares of the size of the bias and the standard error together.
@@ -71,11 +71,11 @@ class Problem:
 
 
 class Choice(NamedTuple):
-    """A route with its tilts and prices, the prices of the limits in their order, and the limit reached."""
+    """A route with its tilts and duals, the dual variables of the limits in their order, and the limit reached."""
 
     route: Route
     tilt: Floats
-    prices: Prices
+    duals: Duals
     multipliers: Floats
     reached: float
 
@@ -98,7 +98,7 @@ class Chooser:
         return best
 
 
-# Which of (λ_z, λ_x) each free price sets.
+# Which of (λ_z, λ_x) each free dual variable sets.
 _PARTS: dict[Route, list[list[int]]] = {within_arms: [[0, 1]], chained: [[1, 0], [0, 1]], jointly: [[1, 1]]}
 
 
@@ -117,7 +117,7 @@ class _Search:
         if problem.exchange:
             variance = variance / 2
         total = variance.mean() / problem.exchange if problem.exchange else information.sum()
-        # The prices that would be best if every chance were near ½, where Var(a) is half the information.
+        # The dual variables that would be best if every chance were near ½, where Var(a) is half the information.
         squares = (problem.design.arms * problem.weighting.at(self.tilt[:, None, None]) ** 2).sum(axis=ARM)
         bias = np.sqrt(variance * total * (squares @ problem.mass + _TINY) / 2)
         self.guess = np.r_[bias / (2 * variance), bias.sum() / (2 * np.sqrt(information * total))]
@@ -132,11 +132,11 @@ class _Search:
             np.r_[self.tilt, np.zeros(len(self.guess))] if start is None else start,
             jac=True,
             method="L-BFGS-B",
-            bounds=[(-1, 1)] * self.terms + [(-_PRICE_RANGE, _PRICE_RANGE)] * len(self.guess),
+            bounds=[(-1, 1)] * self.terms + [(-_DUAL_RANGE, _DUAL_RANGE)] * len(self.guess),
             options={"maxfun": _MOST_EVALUATIONS, "ftol": _TOLERANCE, "gtol": _SLOPE_TOLERANCE},
         )
-        tilt, prices, multipliers = self._unpack(found.x)
-        return Choice(self.route, tilt, prices, multipliers, float(self._reached(found.x))), found.x
+        tilt, duals, multipliers = self._unpack(found.x)
+        return Choice(self.route, tilt, duals, multipliers, float(self._reached(found.x))), found.x
 
     def _loss(self, point: Floats) -> tuple[float, Floats]:
         """Return what is minimised and its gradient, from one pass over the point and its neighbours."""
@@ -146,16 +146,16 @@ class _Search:
 
     def _reached(self, points: Floats) -> Floats:
         problem = self.problem
-        tilt, prices, multipliers = self._unpack(points)
-        charge = self.route(problem.weighting.at(tilt), problem.design, prices).expected(problem.design)
+        tilt, duals, multipliers = self._unpack(points)
+        charge = self.route(problem.weighting.at(tilt), problem.design, duals).expected(problem.design)
         vector = np.concatenate([np.ones_like(points[..., :1]), tilt[..., 0, 0], -multipliers], axis=-1)
         variance = np.maximum((vector @ problem.covariance * vector).sum(axis=-1), 0.0)
         return np.asarray(vector @ problem.mean - charge @ problem.mass - problem.margin * np.sqrt(variance))
 
-    def _unpack(self, points: Floats) -> tuple[Floats, Prices, Floats]:
+    def _unpack(self, points: Floats) -> tuple[Floats, Duals, Floats]:
         free = self.guess * np.exp(points[..., self.terms :])
         variance, separate = free[..., : self.terms], free[..., self.terms :] @ self.parts
         both = separate + self.problem.exchange * variance.sum(axis=-1, keepdims=True)
         both, each = both[..., None, None], variance[..., None, None]
-        prices = Prices(both[..., :1, :, :], both[..., 1:, :, :], each, self.shift)
-        return points[..., : self.terms, None, None], prices, np.concatenate([separate, variance], axis=-1)
+        duals = Duals(both[..., :1, :, :], both[..., 1:, :, :], each, self.shift)
+        return points[..., : self.terms, None, None], duals, np.concatenate([separate, variance], axis=-1)

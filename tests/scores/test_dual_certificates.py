@@ -5,9 +5,9 @@ import pytest
 from scipy.special import rel_entr
 
 import ivbits
+from ivbits.studies.events.certificates import Objective
 from ivbits.studies.events.groups import Chances, Groups
-from ivbits.studies.events.lists import Pricing
-from ivbits.studies.events.multipliers import Ceilings, best_prices
+from ivbits.studies.events.multipliers import Ceilings, best_rates
 
 
 def chances(joint):
@@ -27,10 +27,11 @@ def divergences(joint, fitted):
     return np.diff([np.zeros(len(joint)), *whole], axis=0).T
 
 
-def mean_scores(lists, tables, truth):
+def mean_scores(certificates, tables, truth):
     cells = truth.reshape(len(truth), -1).T
     return sum(
-        mass * lists.scores(tables, np.full(len(truth), cell)).values for cell, mass in enumerate(cells)
+        mass * certificates.scores(tables, np.full(len(truth), cell)).values
+        for cell, mass in enumerate(cells)
     )
 
 
@@ -50,10 +51,10 @@ def test_no_model_falls_below_its_mean_score_whatever_was_fitted(exchangeable, a
     goal = b[:, :2] @ cost[:2] + (pi * a[:, :, 1]).sum(axis=1) * (cost[2] * b[:, 0] - min(cost[2], 0))
     tables = chances(fitted)
     groups = Groups.of(tables.take(slice(rows // 2)), np.ones(rows // 2), 25)
-    for prices in ([0.0, 0.0, 0.0], [0.2, 0.05, 0.3], [0.0, 0.1, 0.0]):
-        multipliers = np.array([np.inf if exchangeable else prices[0], *prices[1:]])
-        (lists,) = Pricing(cost, 0.01, 0.02, 1e4).lists([groups], multipliers)
-        slack = goal - mean_scores(lists, tables, truth) + divergences(truth, fitted) @ prices
+    for rates in ([0.0, 0.0, 0.0], [0.2, 0.05, 0.3], [0.0, 0.1, 0.0]):
+        multipliers = np.array([np.inf if exchangeable else rates[0], *rates[1:]])
+        (certificates,) = Objective(cost, 0.01, 0.02, 1e4).certify([groups], multipliers)
+        slack = goal - mean_scores(certificates, tables, truth) + divergences(truth, fitted) @ rates
         assert -1e-9 <= slack.min() < 0.05
 
 
@@ -65,15 +66,15 @@ def test_no_model_falls_below_its_mean_score_whatever_was_fitted(exchangeable, a
         ("homocysteine", 0.15, False, (-0.1597, 0.3547)),
     ],
 )
-def test_bold_prices_reach_the_sharp_bounds(name, bits, exchangeable, sharp):
+def test_bold_certificates_reach_the_sharp_bounds(name, bits, exchangeable, sharp):
     """The sharp ends are from column generation on a grid, by a general solver."""
     cells = ivbits.example(name).cells + 1e-12
     joint = cells / cells.sum()
     groups = Groups.of(chances(joint), np.ones(1), 1)
     ceilings = Ceilings(np.ones((1, 3)), np.log(2) * np.array([bits]), np.zeros((1, 1)), exchangeable)
     for sign, end in zip((1, -1), sharp, strict=True):
-        pricing = Pricing(sign * np.array([-1.0, 1.0, 0.0]), 1e-5, 1e-3, 1e4)
-        prices = best_prices(pricing, groups, ceilings)
-        (lists,) = pricing.lists([groups], ceilings.multipliers(prices))
-        found = mean_scores(lists, chances(joint), joint)[0] - prices @ ceilings.nats
+        objective = Objective(sign * np.array([-1.0, 1.0, 0.0]), 1e-5, 1e-3, 1e4)
+        rates = best_rates(objective, groups, ceilings)
+        (certificates,) = objective.certify([groups], ceilings.multipliers(rates))
+        found = mean_scores(certificates, chances(joint), joint)[0] - rates @ ceilings.nats
         assert sign * end - 1e-3 < found < sign * end + 1e-4
