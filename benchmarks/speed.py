@@ -54,7 +54,7 @@ def one_state_effect(table, confounding):
         Estimand.of(table),
         as_given(table),
         ModelClass(entropy=EntropyLimit(confounding)),
-        lambda: Work(1e6, compiled=is_large(table)),
+        lambda: Work(1e6),
         effort,
         at_once=is_large(table),
     ).outer
@@ -117,7 +117,7 @@ def strata(count):
 
 
 def whole_process(count):
-    """Time `ivbits analyze` on each binary example trial. It compiles nothing, so a first run is like any other."""
+    """Time `ivbits analyze` on each binary example trial."""
 
     def seconds(*command):
         return timed(subprocess.run, [sys.executable, *command], check=True, stdout=subprocess.DEVNULL)[0]

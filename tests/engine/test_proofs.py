@@ -12,14 +12,13 @@ from benchmarks.speed import one_state_effect
 from ivbits import Table, simulate
 from ivbits.core.contrast import Contrast
 from ivbits.core.information import dominant_share, entropy, entropy_floor
-from ivbits.optimize import highs, linear
+from ivbits.optimize import highs
 from ivbits.optimize.branch_and_bound import BranchAndBound
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.program import Builder
 from ivbits.optimize.work import Work
-from ivbits.tables.entropy.blocks.objective import pose
-from ivbits.tables.entropy.blocks.outer import Outer
-from ivbits.tables.entropy.polytope import least_over_types
+from ivbits.tables import budget
+from ivbits.tables.entropy.programs import Outer, pose
 from ivbits.tables.entropy.vertices import heaviest_state, product_vertices
 from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, ModelClass
 from ivbits.tables.model.evidence import Evidence
@@ -75,7 +74,6 @@ def test_polytope_matches_the_listed_program(shape):
     for concentration in (0.08, 0.15, 0.3, 0.5, 2):
         table = rng.dirichlet(np.full(scores.size, concentration), shape[0]).reshape(shape)
         expected = by_all_types(table, scores)
-        assert least_over_types(table, scores, Work(1e5))[0] == pytest.approx(expected, abs=1e-6)
         found = ivbits.classical(Table.from_probabilities(table / shape[0]), treated=1, control=0, event=1)
         assert found.compatible == (expected < np.inf)
         assert (found.balke_pearl or [np.inf])[0] == pytest.approx(expected, abs=1e-6)
@@ -89,10 +87,10 @@ def test_polytope_sees_more_than_the_inequality():
     assert found.inequality <= 1 and found.compatible is False
 
 
-def test_sharp_bounds_on_a_table_with_too_many_response_functions():
+def test_witnesses_reach_the_bounds_on_a_table_with_too_many_response_functions():
     model = simulate.valid(levels=(3, 7, 5), rng=0)
     found = ivbits.bounds(model.table)
-    assert found.lower <= model.effect <= found.upper and found.gap < 1e-6
+    assert found.lower <= model.effect <= found.upper and found.gap < budget.BOUNDS.effort.gap
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (4, 3), (3, 5), (5, 5)])
@@ -130,7 +128,7 @@ def test_decomposition_comes_close_to_the_joint_search():
 @pytest.mark.parametrize("lie", ["infeasible", "fails", "noise"])
 @pytest.mark.parametrize("options", [{}, {"levels": 4}, {"strata": 4}], ids=["binary", "large", "strata"])
 def test_a_lying_solver_only_widens(monkeypatch, lie, options):
-    honest, rng, lies = linear.solve, np.random.default_rng(0), []
+    honest, rng, lies = highs.solve, np.random.default_rng(0), []
 
     def spoilt(answer, columns, rows):
         if rng.random() < 0.4:
@@ -141,14 +139,10 @@ def test_a_lying_solver_only_widens(monkeypatch, lie, options):
             return highs.Solution(answer.point + 0.01 * rng.normal(size=columns), answer.duals + 0.01 * duals)
         return highs.Solution(None, None if lie == "fails" else duals, None, ray=lie == "infeasible")
 
-    def solve(cost, batch, *rest, **options):
-        return [spoilt(one, len(cost), len(batch.row_upper)) for one in honest(cost, batch, *rest, **options)]
+    def solve(cost, constraints, *rest, **options):
+        return spoilt(honest(cost, constraints, *rest, **options), len(cost), len(constraints.row_upper))
 
-    def solve_one(cost, constraints, *rest, solver=highs.solve, **options):
-        return spoilt(solver(cost, constraints, *rest, **options), len(cost), len(constraints.row_upper))
-
-    monkeypatch.setattr(linear, "solve", solve)
-    monkeypatch.setattr(highs, "solve", solve_one)
+    monkeypatch.setattr(highs, "solve", solve)
     for seed in range(2):
         model = simulate.valid(confounding=(0.05, 0.9), rng=seed, **options)
         assert not ivbits.falsify(model.table, model.confounding, budget=0.03).falsified
@@ -161,13 +155,14 @@ def test_huge_duals_from_a_stopped_solve_shrink_no_box(monkeypatch, dual):
     builder = Builder()
     sides = builder.variables((2,))
     builder.zero(sides.sum() - 1)
-    area, honest = builder.product(sides[0], sides[1]), linear.solve
+    area, honest = builder.product(sides[0], sides[1]), highs.solve
 
-    def stopped(cost, batch, *rest, **options):
-        monkeypatch.setattr(linear, "solve", honest)
-        return [highs.Solution(None, dual * np.eye(len(batch.row_upper))[0])]
+    def stopped(cost, batch, work, *rest, **options):
+        work.spend(1)
+        monkeypatch.setattr(highs, "solve", honest)
+        return highs.Solution(None, dual * np.eye(len(batch.row_upper))[0])
 
-    monkeypatch.setattr(linear, "solve", stopped)
+    monkeypatch.setattr(highs, "solve", stopped)
     search = BranchAndBound(builder.build(), -area.coefficients(builder.size))
     assert -0.251 < search.run(Work(1e3), gap=1e-4, cutoff=0.0).bound <= -0.25
 

@@ -9,23 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivbits.core.arrays import Floats
-from ivbits.optimize.branching import Branching, split_points
+from ivbits.core.arrays import Floats, Indices
 from ivbits.optimize.highs import Basis
 from ivbits.optimize.intervals import Intervals
-from ivbits.optimize.program import Program
-from ivbits.optimize.relaxation import Relaxation
-from ivbits.optimize.smooth import SmoothProgram
+from ivbits.optimize.program import Program, least_entropy
+from ivbits.optimize.relaxation import Relaxation, Relaxed
 from ivbits.optimize.successive_lp import SuccessiveLP
 from ivbits.optimize.work import Work
 
 _FEASIBLE = 1e-8
-# After so many rounds, a point whose error is this share of the gap will do. At a kink no descent finds a better one.
-_PATIENT_ROUNDS, _NEARLY_FEASIBLE = 32, 2e-3
-_LOCAL_STEPS, _FIRST_MOVE = 6, 0.3  # Of the local search for a better point.
+# A relaxed point whose error is this share of the gap will do. At a kink no descent finds a better one.
+_NEARLY_FEASIBLE = 0.1
+_LOCAL_STEPS, _FIRST_MOVE = 4, 0.3  # Of the local search for a better point.
 # Boxes are split in batches of about so many entries, which spreads NumPy's overhead and fills the cores.
-_LARGEST_BATCH, _BATCH_ENTRIES, _COMPILED_BATCH_ENTRIES = 16, 12_000, 40_000
-_ROUNDS_TO_BATCH = 4  # For each box more. At first, what a split teaches is worth more than the overhead.
+_LARGEST_BATCH, _BATCH_ENTRIES, _ROUNDS_TO_BATCH = 16, 6000, 4
+_PAST_CUTOFF = 1e-5  # Leaves room for the solver's perturbation, and for what certifying takes off a bound.
+_NARROWEST = 1e-9
+_TOWARD_MIDDLE, _LEAST_SIDE = 0.3, 0.22  # A range is split near the relaxed point, and away from its ends.
+_ENTROPY_WEIGHT, _LEAST_WEIGHT = 4, 0.02  # On a term's error, beside its duals.
+_BETTER_HALF = 0.1  # Its part in what a split gained. The worse half is what holds the bound down.
+_PRIOR, _HOPE = 3.0, 2.0  # A variable starts as if tried so often, at so many times the usual gain.
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,6 @@ class _Node(NamedTuple):
     basis: Basis
     point: Floats
     variable: int
-    split: float
     blame: float
 
 
@@ -69,14 +71,14 @@ class BranchAndBound:
         self._intervals, self._relaxation = Intervals(program, cost), Relaxation(program)
         self._open: list[_Node] = []
         self._serial = itertools.count()
-        self._branching = Branching(program, self._relaxation)
+        self._gained, self._blamed = np.full((2, program.size), 1e-30)  # By the splits of each variable.
         self._rounds, self._tolerance = 0, _FEASIBLE
         self._cutoff = math.inf  # Everything discarded costs at least this.
         self._best: tuple[float, Floats | None] = (math.inf, None)
 
     @cached_property
     def _descent(self) -> SuccessiveLP:
-        return SuccessiveLP(SmoothProgram(self._program, self._cost))
+        return SuccessiveLP(self._program, self._cost)
 
     def run(
         self,
@@ -94,33 +96,26 @@ class BranchAndBound:
         is narrowed to let it.
         """
         self._cutoff = min(self._cutoff, cutoff)
+        self._tolerance = max(_FEASIBLE, _NEARLY_FEASIBLE * min(gap, 1e-3))
         if self._rounds == 0:
-            root = np.concatenate([-self._program.lower, self._program.upper])[None]
-            self._evaluate(root, np.array([-math.inf]), [None], work)
+            self._evaluate(self._program.box, [-math.inf], [None], work)
 
         def finished() -> bool:
             return not self._open or max(self._open[0].bound, known) >= target(self._cutoff, gap, pivot)
 
         while not work.spent and not finished():
-            if self._rounds >= _PATIENT_ROUNDS:
-                self._tolerance = max(_FEASIBLE, _NEARLY_FEASIBLE * min(gap, 1e-3))
             if self._wants_point():
-                self._descend(self._open[0].point, gap, work)
-            parents: list[_Node] = []
-            enough = target(self._cutoff, gap, pivot)
-            while self._open and self._open[0].bound < enough and len(parents) < self._batch(work):
-                parents.append(heapq.heappop(self._open))
-            self._branch(parents, work)
+                found = self._descent.run(
+                    self._open[0].point, work, _LOCAL_STEPS, gap, _FEASIBLE, _FIRST_MOVE
+                )
+                if found.violation <= _FEASIBLE:
+                    self._offer(found.point)
+            self._branch(target(self._cutoff, gap, pivot), work)
         value, point = self._best
         if point is None and self._open:
             point = self._open[0].point
         bound = min(self._cutoff, self._open[0].bound if self._open else math.inf)
         return SearchResult(bound, point, value, finished())
-
-    def _batch(self, work: Work) -> float:
-        entries = _COMPILED_BATCH_ENTRIES if work.compiled else _BATCH_ENTRIES
-        most = max(entries // (len(self._program.value) + self._program.size), 1)
-        return min(most, _LARGEST_BATCH, 2 + self._rounds / _ROUNDS_TO_BATCH)
 
     def _wants_point(self) -> bool:
         """Look for a better point in rounds 1, 4, 8, 16, …"""
@@ -128,65 +123,99 @@ class BranchAndBound:
             return self._best[1] is None
         return self._rounds >= 4 and self._rounds & (self._rounds - 1) == 0
 
-    def _descend(self, start: Floats, gap: float, work: Work) -> None:
-        found = self._descent.run(
-            start, work, steps=_LOCAL_STEPS, gap=gap, tolerance=_FEASIBLE, reach=_FIRST_MOVE
-        )
-        if found.violation <= _FEASIBLE:
-            self._offer(found.value, found.point)
-
-    def _offer(self, value: float, point: Floats) -> None:
-        if value < self._best[0]:
+    def _offer(self, point: Floats) -> None:
+        if (value := float(self._cost @ point)) < self._best[0]:
             self._best, self._cutoff = (value, point), min(self._cutoff, value)
 
-    def _branch(self, parents: list[_Node], work: Work) -> None:
-        splittable = [parent for parent in parents if parent.variable >= 0]
-        for parent in parents:
-            if parent.variable < 0:
-                # Nothing more can be learned here, so its bound is the best this search can prove.
-                self._cutoff = min(self._cutoff, parent.bound)
-        boxes = np.array([parent.box for parent in splittable for _ in range(2)])
-        for place, parent in enumerate(splittable):
-            boxes[2 * place, self._program.size + parent.variable] = parent.split
-            boxes[2 * place + 1, parent.variable] = -parent.split
-        if splittable:
-            inherited = np.repeat([parent.bound for parent in splittable], 2)
-            bounds = self._evaluate(
-                boxes, inherited, [parent.basis for parent in splittable for _ in range(2)], work
-            )
-            with np.errstate(invalid="ignore"):
-                rises = (np.minimum(bounds, self._cutoff) - inherited).reshape(-1, 2)
-            variables, blame = zip(*((parent.variable, parent.blame) for parent in splittable), strict=True)
-            self._branching.learn(np.array(variables), np.array(blame), rises)
+    def _branch(self, enough: float, work: Work) -> None:
+        """Split a batch of the boxes whose bounds are lowest, and under `enough`."""
+        size, parents = self._program.size, list[_Node]()
+        fitting = max(_BATCH_ENTRIES // (len(self._program.value) + size), 1)
+        most = min(fitting, _LARGEST_BATCH, 2 + self._rounds // _ROUNDS_TO_BATCH)
+        while self._open and self._open[0].bound < enough and len(parents) < most:
+            node = heapq.heappop(self._open)
+            if node.blame > 0:
+                parents.append(node)
+            else:  # Nothing more can be learned here, so its bound is the best this search can prove.
+                self._cutoff = min(self._cutoff, node.bound)
+        if not parents:
+            return
+        twice = [node for node in parents for _ in (0, 1)]
+        halves = np.array([node.box for node in twice])
+        for below, above, (_, _, box, _, point, variable, _) in zip(
+            halves[::2], halves[1::2], parents, strict=True
+        ):
+            low, width = -box[variable], max(box[variable] + box[variable + size], 1e-300)
+            share = (1 - _TOWARD_MIDDLE) * (point[variable] - low) / width + _TOWARD_MIDDLE / 2
+            split = low + width * min(max(share, _LEAST_SIDE), 1 - _LEAST_SIDE)
+            below[variable + size], above[variable] = split, -split
+        found = self._evaluate(
+            halves, [node.bound for node in twice], [node.basis for node in twice], work
+        ).reshape(-1, 2)
+        for parent, pair in zip(parents, found.tolist(), strict=True):
+            worse, better = sorted(max(min(bound, self._cutoff) - parent.bound, 0.0) for bound in pair)
+            if math.isfinite(better):
+                self._gained[parent.variable] += worse + _BETTER_HALF * (better - worse)
+                self._blamed[parent.variable] += parent.blame
 
-    def _evaluate(self, boxes: Floats, inherited: Floats, bases: list[Basis], work: Work) -> Floats:
+    def _evaluate(self, boxes: Floats, inherited: list[float], bases: list[Basis], work: Work) -> Floats:
         """Bound some boxes, and open those that may hold a point under the cutoff. Return the bounds."""
         self._rounds += 1
         work.spend(3 + len(boxes) * len(self._program.value) / 2000)
-        alive = self._intervals.tighten(boxes, self._cutoff, work.compiled)
-        found = np.full(len(boxes), np.inf)
+        alive = self._intervals.tighten(boxes, self._cutoff)
+        bounds = np.where(alive, inherited, np.inf)
         if not alive.any():
-            return found
-        boxes, size = boxes[alive], self._program.size
+            return bounds
+        boxes, bases = boxes[alive], list(itertools.compress(bases, alive))
         relaxed = self._relaxation.solve(
-            self._cost, boxes, list(itertools.compress(bases, alive)), work, self._cutoff
+            self._cost, boxes, bases, work, objective_bound=self._cutoff + _PAST_CUTOFF
         )
-        variable, blame, error = self._branching.choose(boxes, relaxed)
-        for box in np.flatnonzero(relaxed.solved & (error <= self._tolerance)).tolist():
-            self._offer(float(self._cost @ relaxed.point[box]), relaxed.point[box])
+        variables, blame, errors = self._choose(boxes, relaxed)
+        for point in relaxed.point[relaxed.solved & (errors <= self._tolerance)]:
+            self._offer(point)
         if self._cutoff < math.inf:
             # A variable cannot leave its cheap end by more than the room under the cutoff allows.
             room = np.where(relaxed.solved, np.maximum(self._cutoff - relaxed.bound, 0), np.inf)[:, None]
             with np.errstate(all="ignore"):  # An infinite or undefined quotient shrinks nothing.
                 room = room / np.abs(relaxed.reduced) * (1 + 1e-9) + 1e-13
-            below, above = boxes[:, :size].copy(), boxes[:, size:].copy()
-            np.fmin(above, room - below, out=boxes[:, size:], where=relaxed.reduced > 0)
-            np.fmin(below, room - above, out=boxes[:, :size], where=relaxed.reduced < 0)
-        split = split_points(boxes, relaxed, variable)
-        bounds = np.maximum(relaxed.bound, inherited[alive]).tolist()
-        for box, bound in enumerate(bounds):
+            ends = boxes.reshape(len(boxes), 2, -1)
+            dear = np.stack([relaxed.reduced < 0, relaxed.reduced > 0], axis=1)
+            np.fmin(ends, room[:, None] - ends[:, ::-1], out=ends, where=dear)
+        bounds[alive] = np.maximum(relaxed.bound, bounds[alive])
+        for bound, *details in zip(
+            bounds[alive].tolist(), boxes, relaxed.bases, relaxed.point, variables, blame, strict=True
+        ):
             if bound < self._cutoff:
-                details = (boxes[box], relaxed.bases[box], relaxed.point[box], int(variable[box]), split[box])
-                heapq.heappush(self._open, _Node(bound, next(self._serial), *details, blame[box]))
-        found[alive] = bounds
-        return found
+                heapq.heappush(self._open, _Node(bound, next(self._serial), *details))
+        return bounds
+
+    def _choose(self, boxes: Floats, relaxed: Relaxed) -> tuple[Indices, Floats, Floats]:
+        """Return each box's variable to split, the blame that it bears, and the relaxed point's largest error.
+
+        Each term's error is blamed on a variable, and past splits show what that is worth. This affects no proof.
+        """
+        program, point = self._program, relaxed.point
+        count, size = point.shape
+        product, left, blamed = program.products
+        weights, on_entropies = self._relaxation.term_duals(relaxed.duals)
+        errors = np.abs(point[:, product] - point[:, left] * point[:, blamed])
+        if program.entropies.size:
+            bits, mass, cap = program.entropies
+            under_cap = least_entropy(point[:, mass], boxes[:, cap + size])[0]
+            by_cap = least_entropy(point[:, mass], point[:, cap])[0] - under_cap
+            errors = np.hstack([errors, np.maximum(under_cap - point[:, bits], 0), by_cap.clip(0, 1)])
+            blamed = np.concatenate([blamed, mass, cap])
+            weights = np.hstack([weights, *[_ENTROPY_WEIGHT * on_entropies] * 2])
+        width = boxes[:, :size] + boxes[:, size:]
+        # Where the solver gave no point, the widest variable is split.
+        terms = np.where(relaxed.solved[:, None], errors * (weights + _LEAST_WEIGHT), width[:, blamed])
+        slots = (blamed + size * np.arange(count)[:, None]).ravel()
+        blame = np.bincount(slots, terms.ravel(), count * size).reshape(count, size)
+        # Splitting a variable that is already narrow removes little of the error that it is blamed for.
+        blame = blame * np.sqrt(width * (width > _NARROWEST) / (program.upper - program.lower + _NARROWEST))
+        prior, hoped = (
+            _PRIOR * blame.max(axis=1, keepdims=True),
+            _HOPE * self._gained.sum() / self._blamed.sum(),
+        )
+        variables = (blame * np.sqrt((self._gained + hoped * prior) / (self._blamed + prior))).argmax(axis=1)
+        return variables, blame[np.arange(count), variables], errors.max(axis=1, initial=0.0)

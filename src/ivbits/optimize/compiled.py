@@ -1,11 +1,33 @@
-"""Compiling inner loops with Numba."""
+"""Compiling inner loops with Numba, and saying so."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Announcer(event.Listener):
+    """Says once that one of our functions is being compiled. Loading one from the cache raises no event."""
+
+    _said = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("ivbits.")
+        if ours and not self._said and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+            self._said = True
+            print(
+                "ivbits is compiling its search. This takes some seconds, once.", file=sys.stderr, flush=True
+            )
+
+    def on_end(self, ended: Any) -> None:
+        """Say nothing more."""
+
+
+event.register("numba:compile", _Announcer())
 
 
 def compiled(function: Function) -> Function:

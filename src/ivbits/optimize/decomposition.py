@@ -23,7 +23,8 @@ from ivbits.optimize.work import Work
 
 _MOST_ROUNDS = 40
 _ROUNDS_EXPECTED = 12
-_FIRST_RADIUS = (0.1, 0.3)  # Of the box in which a price may move: absolute, and relative to it.
+# How far a dual variable may move at first: from zero, where the relaxation says nothing of it, or relative to itself.
+_FROM_ZERO, _FIRST_REACH = 0.8, 0.5
 _GROWTH_ON_GAIN, _GROWTH_ON_STALL = 2.5, 4.0  # Of that box, when a price reaches its side.
 _COARSEST_GAP = 0.02
 _ROOT_ENTRIES_PER_UNIT = 100
@@ -56,10 +57,14 @@ class Decomposition:
         self._parts = _split(program)
         dearest = float(np.maximum(cost * program.lower, cost * program.upper).sum())
         centre, finished = prices, False
-        reach, best, estimate = _FIRST_RADIUS[0] + _FIRST_RADIUS[1] * np.abs(prices), -math.inf, math.inf
+        reach, best, estimate = (
+            np.where(np.abs(prices) < 1e-6, _FROM_ZERO, _FIRST_REACH * np.abs(prices)),
+            -math.inf,
+            math.inf,
+        )
         mixture = np.ones((1, len(self._parts)))
         for turn in range(_MOST_ROUNDS):
-            precision = max(gap / 2, min((estimate - best) / 8, _COARSEST_GAP))
+            precision = max(gap / 2, min((estimate - best) / 4, _COARSEST_GAP))
             bound, searched = self._price(prices, precision, work.part(1 / max(_ROUNDS_EXPECTED - turn, 3)))
             if bound > dearest + 1e-9:
                 return SearchResult(math.inf, finished=True)
@@ -69,12 +74,13 @@ class Decomposition:
             proposal = self._master(centre, reach, work)
             if proposal is None:
                 break
+            stalled = precision == gap / 2 and (np.abs(proposal[0] - prices) < 0.01 * reach).all()
             prices, mixture, estimate = proposal
             inside = (np.abs(prices - centre) < 0.99 * reach).all()
             converged = inside and estimate - max(best, known) < gap
             finished = bool(converged and searched)
             # An estimate under a proven bound comes from the infeasible points of searches that were cut short.
-            if converged or work.left < least or estimate < best - gap:
+            if converged or stalled or work.left < least or estimate < best - gap:
                 break
             if estimate - best < gap:
                 reach = _GROWTH_ON_STALL * reach
@@ -87,12 +93,16 @@ class Decomposition:
         """Solve the whole program's relaxation, which settles a linear program. Return the shared rows' duals too."""
         program, duals = self._program, np.zeros(len(self._program.row_type))
         work.spend(len(program.value) / _ROOT_ENTRIES_PER_UNIT)
-        box = np.concatenate([-program.lower, program.upper])[None]
+        box = program.box
         if not Intervals(program, self._cost).tighten(box, math.inf)[0]:
             return SearchResult(math.inf, finished=True), duals[self._shared]
-        relaxation = Relaxation(program, steepest_edge=True)
+        relaxation = Relaxation(program)
         root = relaxation.solve(
-            self._cost, box, [None], work.apart(0.0, 1 / min(self._count, _MOST_DISCOUNT))
+            self._cost,
+            box,
+            [None],
+            work.apart(0.0, 1 / min(self._count, _MOST_DISCOUNT)),
+            simplex_dual_edge_weight_strategy=2,
         )
         bound, point = float(root.bound[0]), root.point[0] if root.solved[0] else None
         if point is not None:

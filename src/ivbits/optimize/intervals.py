@@ -11,7 +11,7 @@ import numpy as np
 from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.optimize.program import Program, least_entropy
 
-_PAD, _ROUNDS = 1e-13, 3
+_PAD, _ROUNDS = 1e-13, 4
 
 
 class Intervals:
@@ -46,17 +46,11 @@ class Intervals:
         order = np.argsort(self._targets, kind="stable")
         return order, *np.unique(self._targets[order], return_index=True)
 
-    def tighten(self, boxes: Floats, cutoff: float, compiled: bool = False) -> Mask:
+    def tighten(self, boxes: Floats, cutoff: float) -> Mask:
         """Shrink the boxes in place. Return which may still hold a feasible point that costs at most `cutoff`."""
         size = self._size
         self._limit[-1] = min(cutoff, 1e30) + self._cost_slack
         alive = np.ones(len(boxes), bool)
-        if compiled:
-            from ivbits.optimize.propagation import tighten
-
-            rows = np.append(self._starts, len(self._row)), self._source, self._weight, self._limit
-            tighten(boxes, *rows, self._products, self._entropies, _PAD, alive)
-            return alive
         order, reached, groups = self._grouped
         for _ in range(_ROUNDS):
             own = boxes.take(self._source, axis=1)

@@ -46,6 +46,11 @@ class Program(Constraints):
         return len(self.lower)
 
     @property
+    def box(self) -> Floats:
+        """The whole box, as a batch of one vector (-lower, upper)."""
+        return np.concatenate([-self.lower, self.upper])[None]
+
+    @property
     def rounding(self) -> float:
         """The relative error, with the entries that relaxing the products adds."""
         return 1e-12 + 4e-16 * (len(self.value) + 4 * self.products.size)

@@ -1,18 +1,20 @@
 """The linear relaxation of a program on a box, and the bound that its duals prove."""
 
-import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
-from ivbits.optimize import linear
+from ivbits.core.parallel import share_out
+from ivbits.optimize import highs
 from ivbits.optimize.certificate import Constraints, Margins, certify
 from ivbits.optimize.highs import Basis
 from ivbits.optimize.program import Program, RowType, least_entropy
 from ivbits.optimize.work import Work
 
 _STEEPEST = 1100.0  # No entropy's slope reaches this in floating point.
+_ROWS_FOR_THREADS = 300  # HiGHS releases the interpreter's lock, but a smaller solve is mostly Python.
 
 
 class Relaxed(NamedTuple):
@@ -29,8 +31,8 @@ class Relaxed(NamedTuple):
 class Relaxation:
     """A program's rows, with four McCormick planes for each product and two lines under each entropy."""
 
-    def __init__(self, program: Program, *, steepest_edge: bool = False) -> None:
-        self._program, self._steepest_edge = program, steepest_edge
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self.linear = kept = program.row_type != RowType.IMPLIED
         entries = kept[program.row]
         self._rows = rows = int(kept.sum())
@@ -59,25 +61,37 @@ class Relaxation:
         self._right = program.products[2, :, None] + program.size * np.array([0, 1, 1, 0])
         self._side = np.array([1.0, 1.0, -1.0, -1.0])
 
-    def solve(
-        self, cost: Floats, boxes: Floats, bases: list[Basis], work: Work, cutoff: float = math.inf
-    ) -> Relaxed:
-        """Minimise the cost on each box, given as (-lower, upper), from the bases. It may stop above the cutoff."""
+    def solve(self, cost: Floats, boxes: Floats, bases: list[Basis], work: Work, **options: float) -> Relaxed:
+        """Minimise the cost on each box, given as (-lower, upper), from the bases, with HiGHS's `options`."""
         count, size = len(boxes), self._program.size
         lower, upper = -boxes[:, :size], boxes[:, size:]
         values, row_lower = self._matrices(boxes)
-        batch = Constraints(lower, upper, self._row, self._column, values, row_lower, self._row_upper)
-        solutions = linear.solve(cost, batch, bases, work, cutoff, steepest_edge=self._steepest_edge)
         point, duals = np.zeros((count, size)), np.zeros(row_lower.shape)
-        (solved, ray), bases = np.zeros((2, count), bool), list(bases)
-        for box, solution in enumerate(solutions):
-            bases[box], ray[box] = solution.basis, solution.ray
-            if solution.point is not None:
-                point[box], solved[box] = solution.point, True
-            if solution.duals is not None:
-                duals[box] = solution.duals
+        solved, ray = np.zeros((2, count), bool)
+
+        def within(box: int | slice) -> Constraints:
+            return Constraints(
+                lower[box], upper[box], self._row, self._column, values[box], row_lower[box], self._row_upper
+            )
+
+        def solve_box(box: int) -> float:
+            share = Work(0.0, work.most / count)
+            found = highs.solve(cost, within(box), share, bases[box], **options)
+            bases[box], ray[box] = found.basis, found.ray
+            if found.point is not None:
+                point[box], solved[box] = found.point, True
+            if found.duals is not None:
+                duals[box] = found.duals
+            return -share.left
+
+        tasks = [partial(solve_box, box) for box in range(count)]
+        for used in (
+            share_out(tasks) if len(self._row_upper) >= _ROWS_FOR_THREADS else [task() for task in tasks]
+        ):
+            # Where the work does not cover a solve, the search can go no further.
+            work.spend(used or max(work.left, 0.0))
         # A ray proves, with a zero cost, that the box is empty.
-        bound, reduced = certify(cost * ~ray[:, None], batch, duals, self._margins)
+        bound, reduced = certify(cost * ~ray[:, None], within(slice(None)), duals, self._margins)
         bound = np.where(ray, np.where(bound > 0, np.inf, -np.inf), bound)
         return Relaxed(bound, solved, np.minimum(np.maximum(point, lower), upper), reduced, duals, bases)
 

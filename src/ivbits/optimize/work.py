@@ -10,7 +10,6 @@ class Work:
     Attributes:
         left: No new step is begun once this is gone.
         most: A step that has begun, such as one large linear program, may overdraw the allowance up to this.
-        compiled: Whether the job is large enough to repay loading, and once compiling, the faster inner loops.
     """
 
     def __init__(
@@ -18,10 +17,8 @@ class Work:
         allowance: float,
         most: float = math.inf,
         report: Callable[[float], object] | None = None,
-        *,
-        compiled: bool = False,
     ) -> None:
-        self.left, self.most, self.compiled = min(allowance, most), most, compiled
+        self.left, self.most = min(allowance, most), most
         self._report = report
         self._whole: Work | None = None
         self._price = 1.0
@@ -39,7 +36,7 @@ class Work:
 
     def apart(self, allowance: float, price: float = 1.0) -> "Work":
         """Return a part with its own allowance, in units that each count as `price` against `most`."""
-        part = Work(allowance, self.most / price, compiled=self.compiled)
+        part = Work(allowance, self.most / price)
         part._whole, part._price = self, price
         return part
 

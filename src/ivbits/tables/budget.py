@@ -69,7 +69,7 @@ def check_size(table: Table) -> None:
 
 
 def is_large(table: Table) -> bool:
-    """Say whether a table repays compiled code and threads. A small one is done before they would be ready."""
+    """Say whether a table repays threads. A small one is done before they would be ready."""
     return table.cells.size > _MOST_SMALL
 
 
@@ -96,7 +96,7 @@ class Budget:
         allowance = self.factor * (plan.units + plan.per_stratum * (len(table.cells) - 1))
         most = share * plan.most * max(self.factor, 1.0)
         report = None if self._bar is None else self._bar.update
-        return Work(allowance, most, report, compiled=is_large(table))
+        return Work(allowance, most, report)
 
     def effort(self, plan: Plan, scale: float = 1.0) -> Effort:
         """Return how hard to try, with the plan's gap times `scale`. A larger budget aims closer."""

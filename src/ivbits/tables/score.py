@@ -11,8 +11,7 @@ from ivbits.core.table import Table
 from ivbits.inference.design_effect import effective_counts, independent
 from ivbits.tables.budget import Budget, Plan
 from ivbits.tables.entropy.bracket import bracket
-from ivbits.tables.entropy.guesses import covering
-from ivbits.tables.entropy.witnesses import refine
+from ivbits.tables.entropy.witnesses import covering, refine
 from ivbits.tables.fit import confidence_limit, least_entropy
 from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Effort, Goal, Least

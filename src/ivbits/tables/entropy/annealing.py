@@ -1,194 +1,135 @@
-"""Witnesses for tables with more than two levels, by lowering the temperature τ in misfit/τ + cost from many starts.
+"""Witnesses for larger tables, by `Cooling` from many starts, with its axes. What is found is checked afterwards.
 
-The cost is H(U) or a contrast, and the other is held under its limit. The local minima differ mostly in what the light
-states do at one treatment level or another, so most starts are the best model so far with two levels drawn afresh.
-Arrays have the axes of `cooling`, which takes the steps. What is found is checked afterwards.
+The local minima differ mostly in what the light states do at one treatment level or another, so most starts are the
+best states so far with two levels drawn afresh.
 """
 
 import math
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, normalised
-from ivbits.core.parallel import share_out
 from ivbits.optimize.work import Work
+from ivbits.tables.entropy.cooling import Cooling, links
 from ivbits.tables.entropy.vertices import heaviest_products
-from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, ModelClass
+from ivbits.tables.model.assumptions import ModelClass
 from ivbits.tables.model.evidence import Evidence
-from ivbits.tables.model.goal import Goal, Least
-from ivbits.tables.model.mixture import TOLERANCE, Mixture
+from ivbits.tables.model.goal import Goal
+from ivbits.tables.model.mixture import Mixture
 
-_EXTRA_STATES = 3
+_EXTRA_STATES, _MOST_STARTS = 3, 4
 _LEAST_HOT, _MOST_HOT = 5e-4, 3e-2  # Each start draws its first temperature from this range.
-_FROM_LEAD, _FROM_PEELED = 5e-4, 1e-2
-_PEELED, _EASE = 3, 0.93  # The heaviest product tables to start from, and the share of each.
-_STEPS, _FEWEST_STEPS, _COOLING = 70, 20, 1000  # While τ falls by that factor.
-_QUENCH, _COLDEST, _REPAIRS = 20, 1e-10, 20
+_STEPS, _FEWEST_STEPS, _COOLING = 50, 20, 1000  # While τ falls by that factor.
+_QUENCH, _COLDEST = 12, 1e-10
+_EASE, _FROM_PRODUCT = 0.93, 1e-2  # The share of the heaviest product table in a start, and its temperature.
 _BLUR, _LEVELS_REDRAWN = 0.1, 2
 _SPARE = 30  # The share given to states that can correct any one cell, over the misfit.
-_NATS_PER_CONTRAST, _MARGIN, _TINY = 1.5, 1e-7, 1e-13
-_PRICE_OF_MISSING = 20.0  # On the misfit and the excess, in choosing a model to start from.
-_ENTRIES_PER_UNIT, _OPERATIONS_PER_UNIT, _PER_RUN, _OVERDRAFT = 700, 6e5, 25, 3
-_FULL_PRICE, _DISCOUNTED_PER_UNIT = 20, 4e6  # Without this discount, ten levels would get no witness at all.
-
-States = tuple[Floats, Floats]  # The uptake and the response.
+_PER_STEP, _OVERDRAFT = 8, 3
 
 
 class Annealing:
-    """The search for one goal, on a table that is known in full, with no limit but that on H(U)."""
+    """The search for one goal, among the models with no leak that give the evidence's own table."""
 
     def __init__(self, goal: Goal, evidence: Evidence, allowed: ModelClass) -> None:
-        from ivbits.tables.entropy.cooling import CONTRAST, ENTROPY, Target
-
-        self._assignment, contrast = allowed.assignment, goal.contrast
+        self._goal, self._allowed = goal, allowed
+        self._people = allowed.assignment.arm_weights(evidence.joint)
         # An arm with no one in it is given the others' mean, which any model of them fits.
         table, known = allowed.assignment.table(evidence.joint), allowed.assignment.known_arms(evidence.joint)
-        known = known[..., None, None]
-        self._table = (
-            np.where(known, table, table.mean(axis=1, keepdims=True, where=known)).swapaxes(1, 2).copy()
-        )
-        strata, treatments, arms, outcomes = self._table.shape
-        exchangeable, lowered = allowed.assignment == Exchangeable(), goal.least is Least.CONTRAST
-        ceiling = math.inf if contrast is None else _NATS_PER_CONTRAST * goal.ceiling
-        self._target = Target(
-            self._table,
-            np.ascontiguousarray(allowed.assignment.arm_weights(evidence.joint)),
-            exchangeable,
-            np.zeros((treatments, outcomes))
-            + (0.0 if contrast is None else _NATS_PER_CONTRAST * contrast.scores),
-            np.ones(treatments)
-            if contrast is None or contrast.among is None
-            else np.eye(treatments)[contrast.among],
-            CONTRAST if lowered else ENTROPY,
-            (allowed.entropy.bits * math.log(2) if lowered else ceiling) - _MARGIN,
-        )
-        self._states = min(arms, outcomes) + _EXTRA_STATES
-        cells, rows = arms * outcomes, (arms - 1) * exchangeable * self._states
-        operations = treatments * cells * (cells + rows) ** 2 + rows**3
-        entries = treatments * (cells + 8) * self._states
-        solving = min(operations / _OPERATIONS_PER_UNIT, _FULL_PRICE + operations / _DISCOUNTED_PER_UNIT)
-        self._per_step = strata * (entries / _ENTRIES_PER_UNIT + solving)
+        mean = normalised((table * known[..., None, None]).sum(axis=1, keepdims=True), 2, 3)
+        mean *= evidence.stratum_shares[:, None, None, None]
+        self._table = np.where(known[..., None, None], table, mean).swapaxes(1, 2) + 1e-20
+        strata, arms, treatments, outcomes = table.shape
+        self._count = int(min(min(arms, outcomes) + _EXTRA_STATES, allowed.entropy.most_states))
+        rows = self._count * (links(allowed, np.zeros((1, treatments, arms + outcomes)), arms)[0].size + 2)
+        # Larger matrices are multiplied faster.
+        self._per_start = strata * (table[0].size * (arms * outcomes + rows) ** 2 + rows**3) ** 0.72 / 9000
+        self._starts = int(np.clip(_PER_STEP / self._per_start, 1, _MOST_STARTS))
+        self._per_step = _PER_STEP + self._starts * self._per_start
         self._rng = np.random.default_rng(0)  # The starts are part of the method, and must never vary.
-        self._rounds = 0
-        self._best: tuple[float, States] | None = None
-
-    @staticmethod
-    def applies(goal: Goal, evidence: Evidence, allowed: ModelClass) -> bool:
-        """Say whether the search knows all that is assumed."""
-        plain = ModelClass(allowed.assignment, entropy=EntropyLimit(allowed.entropy.bits))
-        return bool(
-            evidence.whole
-            and evidence.stratum_shares.all()
-            and allowed == plain
-            and goal.least is not Least.TOUCHED
-        )
+        self._best: tuple[float, Floats | None] = math.inf, None
 
     def steps(self, work: Work) -> int:
         """Return how many steps of cooling the work covers, or 0 if they are too few to be of use."""
-        steps = min(work.most, _OVERDRAFT * max(work.left, 1000)) / (2 * self._per_step) - _QUENCH - _REPAIRS
+        steps = min(work.most, _OVERDRAFT * max(work.left, 1000)) / self._per_step - 2 * _QUENCH
         return int(min(steps, _STEPS)) if steps >= _FEWEST_STEPS else 0
 
-    def run(self, work: Work, lead: Mixture | None = None) -> list[Mixture]:
-        """Return the models from two more starts. One begins with the heaviest states of `lead`, if there is one."""
-        hottest = np.exp(self._rng.uniform(math.log(_LEAST_HOT), math.log(_MOST_HOT), 2))
-        if self._best is None:
-            starts, hottest[1] = [self._fresh(), self._led(*self._peeled())], _FROM_PEELED
-        else:
-            starts = [self._redrawn(), self._fresh() if self._rounds % 2 == 0 else self._redrawn()]
-        if lead is not None:
-            heavy = lead.select(np.flatnonzero(lead.weights > 1e-5)[: self._states - 1])
-            starts[0] = self._led(0.98 * heavy.uptake.transpose(0, 3, 2, 1), heavy.response.swapaxes(1, 2))
-            hottest[0] = _FROM_LEAD
-        steps, models = max(self.steps(work), _FEWEST_STEPS), []
-        self._rounds += 1
-        for merit, states, model, taken in share_out(
-            [partial(self._annealed, *start, steps) for start in zip(starts, hottest, strict=True)]
-        ):
-            work.spend(_PER_RUN + self._per_step * taken)
-            if np.isfinite(model.cells()).all():
-                models.append(model.tidied(self._assignment))
-                if self._best is None or merit < self._best[0]:
-                    self._best = merit, states
-        return models
+    def rounds(self, work: Work, lead: Mixture | None) -> Iterator[Mixture]:
+        """Yield the best model from each batch of starts. The first start has the heaviest states of `lead`."""
+        cooling, rng = Cooling(self._goal, self._table, self._people, self._allowed), self._rng
+        while steps := self.steps(work):
+            hottest = np.exp(rng.uniform(math.log(_LEAST_HOT), math.log(_MOST_HOT), self._starts))
+            uptake, response = self._fresh()
+            if (best := self._best[1]) is not None:
+                redrawn = rng.random(self._starts) < 0.75
+                for new, old in zip((uptake, response), self._redrawn(*cooling.split(best)), strict=True):
+                    new[redrawn] = old[redrawn]
+            if lead is not None:
+                heavy = lead.select(np.flatnonzero(lead.weights > 1e-5)[: self._count - 1])
+                self._lead(uptake[0], response[0], 0.98 * heavy.uptake.mT, heavy.response)
+                lead, hottest[0] = None, _LEAST_HOT
+            elif best is None and self._count > 1:
+                masses, chances = heaviest_products(self._table + 1e-13)
+                self._lead(uptake[0], response[0], _EASE * masses[:, None], chances[:, None])
+                hottest[0] = _FROM_PRODUCT
+            cold = hottest / _COOLING
+            schedule = np.r_[np.geomspace(hottest, cold, steps), np.geomspace(cold, _COLDEST, _QUENCH)]
+            work.spend(self._per_step * len(schedule))
+            with np.errstate(all="ignore"):
+                try:
+                    states, merits = cooling.cool(cooling.joined(uptake, response, 1e-4), schedule)
+                    states = states[[merits.argmin()]]
+                    if merits.min() < self._best[0]:
+                        self._best = merits.min(), states
+                    states, repairs = cooling.repair(self._with_spares(cooling, states))
+                except np.linalg.LinAlgError:
+                    return
+            work.spend(repairs * (_PER_STEP + 2 * self._per_start))
+            if not np.isfinite(states).all():
+                return
+            uptake, response = cooling.split(states[0])
+            weight = np.einsum("vuxz,vz->vu", uptake, self._people)
+            yield Mixture.without_leak(weight, uptake.mT, response).tidied(self._allowed.assignment)
 
-    def _annealed(self, start: States, hottest: float, steps: int) -> tuple[float, States, Mixture, int]:
-        """Return how good the cooled states are, those states, the model made from them, and the steps taken."""
-        from ivbits.tables.entropy.cooling import cool, repair, standing
-
-        target, cold = self._target, hottest / _COOLING
-        schedule = np.append(np.geomspace(hottest, cold, steps), np.geomspace(cold, _COLDEST, _QUENCH))
-        cooled = cool(target, start[0].copy(), start[1].copy(), schedule)
-        cost, excess, misfit, _ = standing(target, *cooled)
-        uptake, response, repairs = repair(
-            target, *self._with_spares(*cooled), _REPAIRS, TOLERANCE / 100, _MARGIN / 2
-        )
-        weight = (uptake * target.arms[:, None, :, None]).sum(axis=(1, 2))
-        model = Mixture.without_leak(weight, uptake.transpose(0, 3, 2, 1), response.swapaxes(1, 2))
-        merit = cost + _PRICE_OF_MISSING * (math.sqrt(misfit) + max(excess, 0.0))
-        return merit, cooled, model, len(schedule) + repairs
-
-    def _fresh(self) -> States:
+    def _fresh(self) -> tuple[Floats, Floats]:
         """Return one heavy state that is like the whole table, and light ones that are scattered around it."""
-        table, rng, light = self._table, self._rng, np.arange(self._states) > 0
-        weights = normalised(np.where(light, rng.uniform(0.1, 0.8) * 0.5 ** np.arange(self._states), 1.0), 0)
-        evenness = np.where(light, 2.0, 100.0)
-        uptake = (table.sum(axis=3)[..., None] + 1e-4) * rng.gamma(
-            evenness, size=(*table.shape[:3], len(light))
+        table, rng, rank = self._table[:, None], self._rng, np.arange(self._count)[:, None, None]
+        each = self._starts, len(table), self._count, table.shape[2]
+        weights = np.where(rank, rng.uniform(0.1, 0.8, (self._starts, 1, 1, 1, 1)) * 0.5**rank, 1.0)
+        evenness = np.where(rank, 2.0, 100.0)
+        uptake = (table.sum(axis=4) + 1e-4) * rng.gamma(evenness, size=(*each, table.shape[3]))
+        uptake = (
+            normalised(uptake, 3, 4) * normalised(weights, 2) * table.sum(axis=(2, 3, 4))[..., None, None]
         )
-        uptake = normalised(uptake, 1, 2) * weights * table.sum(axis=(1, 2, 3), keepdims=True)
-        response = normalised(table.sum(axis=2), 2)[:, :, None] + np.where(light, 0.2, 1e-4)[:, None]
-        return self._balanced(uptake, 0.0), normalised(
-            response * rng.gamma(evenness[:, None], size=response.shape), 3
-        )
+        response = normalised(table.sum(axis=3), 3) + np.where(rank, 0.2, 1e-4)
+        return uptake, response * rng.gamma(evenness, size=(*each, table.shape[4]))
 
-    def _peeled(self) -> States:
-        """Return most of the heaviest product table, then of the heaviest in what that leaves, and so on."""
-        rest, states = self._table + _TINY, []
-        for _ in range(_PEELED):
-            uptake, response = heaviest_products(rest)
-            states.append((_EASE * uptake, response))
-            rest = np.maximum(rest - _EASE * uptake[..., None] * response[:, :, None], (1 - _EASE) * rest)
-        uptakes, responses = zip(*states, strict=True)
-        return np.stack(uptakes, axis=3), np.stack(responses, axis=2)
+    def _lead(self, uptake: Floats, response: Floats, first_uptake: Floats, first_response: Floats) -> None:
+        """Give one start its first states. Its others share what those leave."""
+        led = first_uptake.shape[1]
+        uptake[:, :led], response[:, :led] = first_uptake + 1e-3 * uptake[:, -1:], first_response + 1e-4
+        rest = np.maximum(self._table.sum(axis=3) - uptake[:, :led].sum(axis=1), 1e-3 * uptake[:, -1])
+        uptake[:, led:] = rest[:, None] * normalised(uptake[:, led:], 1)
 
-    def _led(self, first_uptake: Floats, first_response: Floats) -> States:
-        """Return the first states, and fresh ones that share what they leave."""
-        (uptake, response), led = self._fresh(), first_uptake.shape[3]
-        uptake[..., :led] = first_uptake + 1e-3 * uptake[..., 1:2]
-        response[:, :, :led] = normalised(first_response + 1e-4, 3)
-        rest = np.maximum(self._table.sum(axis=3) - uptake[..., :led].sum(axis=3), 1e-3 * uptake[..., -1])
-        uptake[..., led:] = rest[..., None] * normalised(uptake[..., led:], 3)
-        return self._balanced(uptake, 1e-4), response
+    def _redrawn(self, uptake: Floats, response: Floats) -> tuple[Floats, Floats]:
+        """Return starts that are these states, blurred, with new outcomes for the light ones at some treatments."""
+        weights, outcomes = uptake.sum(axis=(1, 3, 4), keepdims=True), response.shape[4]
+        light = weights < weights.max()
+        levels = self._rng.random((self._starts, 1, 1, uptake.shape[3], 1)).argsort(axis=3) < _LEVELS_REDRAWN
+        blur = np.where(levels & light, 0.5, _BLUR)
+        uptake = (1 - blur) * uptake + blur * uptake.mean(axis=3, keepdims=True)
+        uptake *= np.maximum(1, _BLUR / 3 * (weights.sum() - weights.max()) / weights)
+        drawn = self._rng.dirichlet(np.ones(outcomes), uptake.shape[:4])
+        return uptake, np.where(levels & light, drawn, response + _BLUR * light * (1 / outcomes - response))
 
-    def _redrawn(self) -> States:
-        """Return the best states, blurred, with new outcomes for the light ones at some treatment levels."""
-        assert self._best is not None
-        uptake, response = self._best[1]
-        weights, outcomes = normalised(uptake.sum(axis=(0, 1, 2)), 0), response.shape[3]
-        light = np.arange(self._states) != weights.argmax()
-        levels = self._rng.permutation(uptake.shape[1]) < _LEVELS_REDRAWN
-        redrawn = (levels[:, None] & light)[..., None]
-        blur = np.where(redrawn.swapaxes(1, 2), 0.5, _BLUR)
-        uptake = (1 - blur) * uptake + blur * uptake.mean(axis=1, keepdims=True)
-        response = response + _BLUR * light[:, None] * (1 / outcomes - response)
-        response = np.where(redrawn, self._rng.dirichlet(np.ones(outcomes), response.shape[:3]), response)
-        return self._balanced(uptake, _BLUR * (1 - weights.max()) / 3), response
-
-    def _with_spares(self, uptake: Floats, response: Floats) -> States:
-        """Add light states that between them reach every cell."""
+    def _with_spares(self, cooling: Cooling, states: Floats) -> Floats:
+        """Add light states that between them reach every cell, unless the number of states is limited."""
         table, (_, treatments, _, outcomes) = self._table, self._table.shape
-        spare = min(_SPARE * np.abs(uptake @ response - table).sum() / table.sum() + 1e-8, 0.01)
-        shifts = np.eye(outcomes)[(np.arange(treatments)[:, None] + np.arange(outcomes)) % outcomes]
-        added = self._balanced(spare * np.sqrt(table * table.mean()) @ shifts.swapaxes(1, 2) + _TINY**2, 0.0)
-        uptake = np.concatenate([uptake, added], axis=3)
-        response = np.concatenate([response, np.broadcast_to(shifts, (len(table), *shifts.shape))], axis=2)
-        return uptake.copy(), response.copy()
-
-    def _balanced(self, uptake: Floats, lightest: float) -> Floats:
-        """Give each state the same weight in every arm, and at least a share `lightest` of its stratum."""
-        totals = self._assignment.merge_arms(uptake.sum(axis=1, keepdims=True), 2)
-        weights = totals.mean(axis=2, keepdims=True)
-        return np.asarray(
-            uptake / totals * np.maximum(weights, lightest * weights.sum(axis=3, keepdims=True))
+        if self._count + outcomes > self._allowed.entropy.most_states:
+            return states
+        missed = np.abs(np.einsum("svuxz,svuxy->vxzy", *cooling.split(states)) - table).sum() / table.sum()
+        masses = min(_SPARE * missed + 1e-8, 0.01) * np.sqrt(table * table.mean())
+        response = np.eye(outcomes)[:, None] + np.zeros((1, len(table), 1, treatments, 1))
+        return np.concatenate(
+            [states, cooling.joined(np.moveaxis(masses, 3, 1)[None], response, 0.0)], axis=2
         )

@@ -1,8 +1,10 @@
-"""The compiled steps of `Annealing`: Gauss-Newton on misfit/τ + cost, with the other function held under its limit.
+"""Gauss-Newton steps on misfit/τ + cost as the temperature τ falls, for several starts at once.
 
-Every mass moves in proportion to itself. A step's linear system then has one small dense block for each treatment, and
-the blocks are joined only by the rows that give each state the same weight in neighbouring arms. Arrays have the
-treatment first: the table is (v, x, z, y), the uptake (v, x, z, u), and the response (v, x, u, y).
+The cost is H(U) or a contrast, and the other is held under its limit. Every mass moves in proportion to itself. A
+step's linear system then has a small dense block for each treatment's cells. The blocks are joined only by the `links`.
+
+Axes are s (start), v (stratum), u (state), k (row), z (arm), x (treatment) and y (outcome). *States* have the axes
+(s, v, u, x, e), where e runs over a `Mixture`'s uptake in each arm and then its response for each outcome.
 """
 
 import math
@@ -11,281 +13,192 @@ from typing import NamedTuple
 import numpy as np
 
 from ivbits.core.arrays import Floats
-from ivbits.optimize.compiled import compiled
-from ivbits.optimize.elimination import eliminate, substitute
+from ivbits.tables.model.assumptions import ModelClass
+from ivbits.tables.model.goal import Goal, Least
 
-ENTROPY, CONTRAST = 0, 1
-_FIRST_STRIDE, _LONGEST_STRIDE = 0.3, 2.0
+_FIRST_STRIDE, _LONGEST_STRIDE, _BACKTRACKS = 0.3, 2.0, 4
 _LIGHTEST = 0.03  # Times τ. A state this light costs little, and can still grow.
-_DEAREST = 40.0  # The highest price on the limit.
-_LENGTHS = (1.0, 0.5, 0.25, 0.1, 0.03)
+_DEAREST = 40.0  # The largest dual variable on the limit.
+_NATS_PER_CONTRAST, _MARGIN = 1.5, 1e-7
+_REPAIRS, _PRECISION = 20, 1e-11
+_PRICE_OF_MISSING = 20.0  # On the misfit and the excess, in comparing starts.
+_EACH = (..., *[None] * 4)  # Spreads one number for each start over its states.
 
 
-class Target(NamedTuple):
-    """Fit the `table`, minimise the function that is the `cost`, and keep the other under `limit`. Entropy is in nats.
-
-    `arms` (v, z) turns masses into people, and the contrast has `scores` (x, y) among those in `group` (x).
-    """
-
-    table: Floats
-    arms: Floats
-    exchangeable: bool
-    scores: Floats
-    group: Floats
-    cost: int
-    limit: float
+def links(allowed: ModelClass, states: Floats, arms: int) -> tuple[Floats, int]:
+    """Return the linear rows that each state (x, e) must meet, and how many are zero. The rest are not negative."""
+    uptake = states[..., :arms].mT
+    balance = np.diff(allowed.assignment.merge_arms(uptake.sum(axis=2), 1))
+    rows = balance, allowed.no_defiers.rises(uptake), allowed.response.rises(states[..., arms:])
+    return np.hstack([row.reshape(len(states), -1) for row in rows]), balance.shape[1]
 
 
-@compiled
-def _functions(target: Target, uptake: Floats, response: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return the two functions, the entropy's slopes (u), and each state's size and value in the contrast (v, u)."""
-    strata, treatments, arms, states = uptake.shape
-    totals, slopes, people = np.zeros(2), np.zeros(states), 0.0
-    sizes, values = np.zeros((strata, states)), np.zeros((strata, states))
-    for v in range(strata):
-        for x in range(treatments):
-            for u in range(states):
-                mass = 0.0
-                for z in range(arms):
-                    mass += uptake[v, x, z, u] * target.arms[v, z]
-                slopes[u], sizes[v, u], people = (
-                    slopes[u] + mass,
-                    sizes[v, u] + mass * target.group[x],
-                    people + mass,
-                )
-                for y in range(response.shape[3]):
-                    values[v, u] += response[v, x, u, y] * target.scores[x, y]
-    for u in range(states):
-        weight = slopes[u] / people
-        slopes[u] = -math.log(weight)
-        totals[ENTROPY] += weight * slopes[u]
-        for v in range(strata):
-            totals[CONTRAST] += sizes[v, u] * values[v, u]
-    return totals, slopes, sizes, values
+class _Standing(NamedTuple):
+    """How good each start is. The gradients are those of the cost and of the excess over the limit."""
+
+    cost: Floats
+    excess: Floats
+    misfit: Floats
+    missing: Floats
+    gradients: Floats
 
 
-@compiled
-def standing(target: Target, uptake: Floats, response: Floats) -> tuple[float, float, float, float]:
-    """Return the cost, the excess over the limit, the relative squared misfit, and the worst cell's error."""
-    table, squares, mass, worst = target.table, 0.0, 0.0, 0.0
-    strata, treatments, arms, outcomes = table.shape
-    for v in range(strata):
-        for x in range(treatments):
-            for z in range(arms):
-                for y in range(outcomes):
-                    cell, fitted = table[v, x, z, y], 0.0
-                    for u in range(uptake.shape[3]):
-                        fitted += uptake[v, x, z, u] * response[v, x, u, y]
-                    squares, mass = squares + (fitted - cell) * (fitted - cell) / (cell + 1e-9), mass + cell
-                    worst = max(worst, abs(fitted - cell))
-    totals = _functions(target, uptake, response)[0]
-    return totals[target.cost], max(totals[1 - target.cost] - target.limit, -1e3), squares / mass, worst
+class Cooling:
+    """Fits states to a `table` (v, x, z, y), in which `people` (v, z) turns masses into shares of the population."""
 
-
-@compiled
-def _fill_block(
-    table: Floats, uptake: Floats, response: Floats, damping: float, pairs: int, block: Floats
-) -> None:
-    """Write in the upper triangle how prices on one treatment's cells, and on the pairs of arms, move those cells."""
-    (arms, outcomes), states = table.shape, len(response)
-    cells = arms * outcomes
-    tables, taken = np.empty((states, cells)), np.zeros(states)
-    for u in range(states):
-        for z in range(arms):
-            taken[u] += uptake[z, u]
-            for y in range(outcomes):
-                tables[u, z * outcomes + y] = uptake[z, u] * response[u, y]
-    for z in range(arms):
-        for y in range(outcomes):
-            cell = z * outcomes + y
-            for u in range(states):
-                mass = tables[u, cell]
-                share = mass / taken[u]
-                for other in range(cells):
-                    block[cell, other] -= share * tables[u, other]
-                for other in range(z, arms):
-                    block[cell, other * outcomes + y] += share * uptake[other, u]
-                for other in range(y, outcomes):
-                    block[cell, z * outcomes + other] += mass * response[u, other]
-                if z < pairs:
-                    block[cell, cells + z * states + u] = mass
-                if 0 < z <= pairs:
-                    block[cell, cells + (z - 1) * states + u] = -mass
-            block[cell, cell] += damping * (table[z, y] + 1e-9) + 1e-15 * block[cell, cell] + 1e-20
-
-
-@compiled
-def _project(
-    target: Target, v: int, uptake: Floats, response: Floats, damping: float, up: Floats, on: Floats
-) -> None:
-    """Correct two relative moves of a stratum's uptake (`up`) and response (`on`), each with a last axis of two.
-
-    Both then keep the arms balanced. The first also goes onto the table, and the second keeps the fit as it is.
-    """
-    treatments, arms, states = uptake.shape
-    outcomes, pairs = response.shape[2], (arms - 1) * target.exchangeable
-    cells, links = arms * outcomes, pairs * states
-    size = cells + links
-    blocks, joint = np.zeros((treatments, size, size + 2)), np.zeros((links, links + 2))
-    for x in range(treatments):
-        _fill_block(target.table[v, x], uptake[x], response[x], damping, pairs, blocks[x])
-        for z in range(arms):
-            for y in range(outcomes):
-                first, second = target.table[v, x, z, y], 0.0
-                for u in range(states):
-                    mass = uptake[x, z, u] * response[x, u, y]
-                    first -= mass * (1 + up[x, z, u, 0] + on[x, u, y, 0])
-                    second -= mass * (up[x, z, u, 1] + on[x, u, y, 1])
-                blocks[x, z * outcomes + y, size], blocks[x, z * outcomes + y, size + 1] = first, second
-        eliminate(blocks[x], cells)
-        for link in range(links):
-            z, u = link // states, link % states
-            for other in range(link, links + 2):
-                joint[link, other] += blocks[x, cells + link, cells + other]
-            joint[link, link] += (uptake[x, z, u] + uptake[x, z + 1, u]) * (1 + 1e-13)
-            if z + 1 < pairs:
-                joint[link, link + states] -= uptake[x, z + 1, u]
-            for k in range(2):
-                joint[link, links + k] += (
-                    uptake[x, z + 1, u] * up[x, z + 1, u, k] - uptake[x, z, u] * up[x, z, u, k]
-                )
-    eliminate(joint, links)
-    prices, pulls = np.zeros(size), np.empty(outcomes)
-    for k in range(2):
-        substitute(joint, links, k, prices[cells:])
-        for x in range(treatments):
-            substitute(blocks[x], cells, k, prices)
-            for u in range(states):
-                taken = mean = 0.0
-                for y in range(outcomes):
-                    pulls[y] = 0.0
-                for z in range(arms):
-                    move = prices[cells + z * states + u] if z < pairs else 0.0
-                    move -= prices[cells + (z - 1) * states + u] if 0 < z <= pairs else 0.0
-                    for y in range(outcomes):
-                        move += prices[z * outcomes + y] * response[x, u, y]
-                        pulls[y] += prices[z * outcomes + y] * uptake[x, z, u]
-                    up[x, z, u, k] += move
-                    taken += uptake[x, z, u]
-                for y in range(outcomes):
-                    mean += pulls[y] * response[x, u, y]
-                for y in range(outcomes):
-                    on[x, u, y, k] += (pulls[y] - mean) / taken
-
-
-@compiled
-def _step(
-    target: Target, uptake: Floats, response: Floats, damping: float, stride: float
-) -> tuple[Floats, Floats, float]:
-    """Return the relative moves down the cost and down the excess, along a last axis, and the price on the limit."""
-    strata, treatments, arms, states = uptake.shape
-    outcomes, mass = response.shape[3], float(arms if target.exchangeable else 1)
-    totals, slopes, sizes, values = _functions(target, uptake, response)
-    up, on = (
-        np.zeros((strata, treatments, arms, states, 2)),
-        np.zeros((strata, treatments, states, outcomes, 2)),
-    )
-    # Where each function's move is along the last axis, and its length.
-    of_entropy, of_contrast, lengths = target.cost, 1 - target.cost, (-mass * stride, -mass)
-    rise = fall = 0.0
-    for v in range(strata):
-        for x in range(treatments):
-            for u in range(states):
-                taken = mean = 0.0
-                for z in range(arms):
-                    people, taken = target.arms[v, z], taken + uptake[v, x, z, u]
-                    up[v, x, z, u, of_entropy] = lengths[of_entropy] * people * (slopes[u] - totals[ENTROPY])
-                    up[v, x, z, u, of_contrast] = (
-                        lengths[of_contrast] * people * target.group[x] * values[v, u]
-                    )
-                for y in range(outcomes):
-                    mean += target.scores[x, y] * response[v, x, u, y]
-                for y in range(outcomes):
-                    on[v, x, u, y, of_contrast] = (
-                        lengths[of_contrast] * sizes[v, u] * (target.scores[x, y] - mean) / taken
-                    )
-        _project(target, v, uptake[v], response[v], damping, up[v], on[v])
-        for x in range(treatments):
-            for u in range(states):
-                slope = target.group[x] * values[v, u] if of_contrast else slopes[u] - totals[ENTROPY]
-                for z in range(arms):
-                    change = slope * target.arms[v, z] * uptake[v, x, z, u]
-                    rise, fall = rise + change * up[v, x, z, u, 0], fall - change * up[v, x, z, u, 1]
-                for y in range(outcomes * of_contrast):
-                    change = sizes[v, u] * target.scores[x, y] * response[v, x, u, y]
-                    rise, fall = rise + change * on[v, x, u, y, 0], fall - change * on[v, x, u, y, 1]
-    price = (max(totals[1 - target.cost] - target.limit, -1e3) + rise) / max(fall, 1e-13)
-    return up, on, min(max(price, 0.0), _DEAREST * stride if stride else 1.0)
-
-
-@compiled
-def _moved(
-    target: Target,
-    uptake: Floats,
-    response: Floats,
-    up: Floats,
-    on: Floats,
-    price: float,
-    length: float,
-    lightest: float,
-) -> tuple[Floats, Floats]:
-    """Make part of a step. Each state keeps one weight in all arms, and at least a share `lightest` of its stratum."""
-    strata, treatments, arms, states = uptake.shape
-    outcomes, floor = response.shape[3], min(lightest, 1e-9)
-    taking, responding = np.empty_like(uptake), np.empty_like(response)
-    for v in range(strata):
-        totals, weights, whole = np.zeros((arms, states)), np.zeros(states), 0.0
-        for x in range(treatments):
-            for u in range(states):
-                for z in range(arms):
-                    factor = min(max(1 + length * (up[v, x, z, u, 0] + price * up[v, x, z, u, 1]), 0.2), 4.0)
-                    taking[v, x, z, u] = mass = uptake[v, x, z, u] * factor
-                    totals[z, u], weights[u], whole = totals[z, u] + mass, weights[u] + mass, whole + mass
-                total = 0.0
-                for y in range(outcomes):
-                    factor = min(max(1 + length * (on[v, x, u, y, 0] + price * on[v, x, u, y, 1]), 0.2), 4.0)
-                    responding[v, x, u, y] = response[v, x, u, y] * factor + floor
-                    total += responding[v, x, u, y]
-                for y in range(outcomes):
-                    responding[v, x, u, y] /= total
-        for z in range(arms):
-            for u in range(states):
-                shown = totals[z, u] * arms if target.exchangeable else weights[u]
-                scale = max(weights[u], lightest * whole) / shown / (1 + treatments * floor)
-                for x in range(treatments):
-                    taking[v, x, z, u] = (taking[v, x, z, u] + floor * totals[z, u]) * scale
-    return taking, responding
-
-
-@compiled
-def cool(target: Target, uptake: Floats, response: Floats, temperatures: Floats) -> tuple[Floats, Floats]:
-    """Take one step at each temperature."""
-    stride = _FIRST_STRIDE
-    cost, excess, misfit, _ = standing(target, uptake, response)
-    for temperature in temperatures:
-        up, on, price = _step(target, uptake, response, temperature / stride, stride)
-        before = misfit / (2 * temperature) + cost + price / stride * excess
-        for length in _LENGTHS:
-            taking, responding = _moved(
-                target, uptake, response, up, on, price, length, _LIGHTEST * temperature
+    def __init__(self, goal: Goal, table: Floats, people: Floats, allowed: ModelClass) -> None:
+        self._table, self._people, self._assignment = table, people[:, None, None], allowed.assignment
+        _, treatments, self._arms, outcomes = table.shape
+        self._scores, self._group = np.zeros((treatments, outcomes)), np.ones((treatments, 1))
+        self._order, self._limit = 1, math.inf
+        if contrast := goal.contrast:
+            self._scores, self._limit = (
+                _NATS_PER_CONTRAST * contrast.scores,
+                _NATS_PER_CONTRAST * goal.ceiling,
             )
-            cost, excess, misfit, _ = standing(target, taking, responding)
-            if misfit / (2 * temperature) + cost + price / stride * excess < before + 1e-3:
-                break
-        uptake, response = taking, responding
-        stride = min(1.5 * stride, _LONGEST_STRIDE) if length == 1 else stride * max(length, 0.4)
-    return uptake, response
+            if contrast.among is not None:
+                self._group = np.eye(treatments)[:, [contrast.among]]
+        if goal.least is Least.CONTRAST:
+            self._order, self._limit = -1, allowed.entropy.bits * math.log(2)
+        # A linear row's coefficients are its values at the unit vectors.
+        shape = treatments, self._arms + outcomes
+        rows, equations = links(allowed, np.eye(math.prod(shape)).reshape(-1, *shape), self._arms)
+        self._links, self._has_slack = rows.T.reshape(-1, *shape), np.arange(rows.shape[1]) >= equations
 
+    def cool(self, states: Floats, temperatures: Floats) -> tuple[Floats, Floats]:
+        """Take a step at each temperature, with axes (step, s). Return the states, and costs that count the misfit."""
+        stride, here = np.full(len(states), _FIRST_STRIDE), self._standing(states)
+        for heat in temperatures:
+            change, dual = self._step(states, here, heat / stride, stride, _DEAREST * stride)
+            length = np.ones(len(states))
+            for _ in range(_BACKTRACKS):
+                moved = self._moved(states, length[_EACH] * change, _LIGHTEST * heat[_EACH])
+                there = self._standing(moved)
+                rise = (there.misfit - here.misfit) / (2 * heat) + there.cost - here.cost
+                better = rise + dual / stride * (there.excess - here.excess) < 1e-3
+                if better.all():
+                    break
+                length[~better] *= 0.35
+            states, here = moved, there
+            stride = np.minimum(np.maximum(1.5 * length, 0.4) * stride, _LONGEST_STRIDE)
+        return states, here.cost + _PRICE_OF_MISSING * (np.sqrt(here.misfit) + np.maximum(here.excess, 0.0))
 
-@compiled
-def repair(
-    target: Target, uptake: Floats, response: Floats, steps: int, tolerance: float, slack: float
-) -> tuple[Floats, Floats, int]:
-    """Take Newton steps until each cell is within `tolerance` and the excess under `slack`. Say how many."""
-    for step in range(steps):
-        _, excess, _, worst = standing(target, uptake, response)
-        if worst < tolerance and excess < slack:
-            return uptake, response, step
-        up, on, price = _step(target, uptake, response, 1e-4 * worst, 0.0)
-        uptake, response = _moved(target, uptake, response, up, on, price, 1.0, 0.0)
-    return uptake, response, steps
+    def repair(self, states: Floats) -> tuple[Floats, int]:
+        """Take Newton steps that bring one start onto the table and under the limit. Say how many."""
+        for step in range(_REPAIRS):
+            here = self._standing(states)
+            broken = -np.einsum("kxe,svuxe->svuk", self._links, states).min(initial=0.0)
+            worst = np.full(1, max(np.abs(here.missing).max(), broken))
+            if worst < _PRECISION and here.excess < _MARGIN / 2:
+                return states, step
+            states = self._moved(states, self._step(states, here, 1e-4 * worst, 0 * worst, 1.0)[0], 0.0)
+        return states, _REPAIRS
+
+    def split(self, states: Floats) -> tuple[Floats, Floats]:
+        """Return views of the uptake and the response."""
+        return states[..., : self._arms], states[..., self._arms :]
+
+    def joined(self, uptake: Floats, response: Floats, lightest: Floats | float) -> Floats:
+        """Return states that have one weight in all arms, which is at least a share `lightest` of their stratum."""
+        totals = self._assignment.merge_arms(uptake.sum(axis=3, keepdims=True), 4)
+        weights = totals.sum(axis=4, keepdims=True) / totals.shape[4]
+        uptake = uptake / totals * np.maximum(weights, lightest * weights.sum(axis=2, keepdims=True))
+        return np.concatenate([uptake, response / response.sum(axis=4, keepdims=True)], axis=4)
+
+    def _moved(self, states: Floats, change: Floats, lightest: Floats | float) -> Floats:
+        uptake, response = self.split(states * (1 + change).clip(0.2, 4.0))
+        least = np.minimum(lightest, 1e-9)
+        return self.joined(uptake + least * uptake.sum(axis=3, keepdims=True), response + least, lightest)
+
+    def _standing(self, states: Floats) -> _Standing:
+        uptake, response = self.split(states)
+        missing = self._table - np.einsum("svuxz,svuxy->svxzy", uptake, response)
+        misfit = (missing**2 / (self._table + 1e-9)).sum(axis=(1, 2, 3, 4)) / self._table.sum()
+        people = uptake * self._people
+        weights = people.sum(axis=(1, 3, 4), keepdims=True)
+        weights /= weights.sum(axis=2, keepdims=True)
+        surprise = -np.log(weights)
+        entropy = (weights * surprise).sum(axis=2, keepdims=True)
+        sizes = (people * self._group).sum(axis=(3, 4), keepdims=True)
+        values = (response * self._scores).sum(axis=(3, 4), keepdims=True)
+        cost, limited = (entropy.ravel(), (sizes * values).sum(axis=(1, 2, 3, 4)))[:: self._order]
+        gradients = np.zeros((2, *states.shape))
+        by_uptake, by_response = self.split(gradients)
+        by_uptake[0], by_uptake[1] = (surprise - entropy) * self._people, values * self._group * self._people
+        by_response[1] = sizes * self._scores
+        excess = np.maximum(limited - self._limit + _MARGIN, -1e3)
+        return _Standing(cost, excess, misfit, missing, gradients[:: self._order])
+
+    def _step(
+        self, states: Floats, here: _Standing, damping: Floats, stride: Floats, dearest: Floats | float
+    ) -> tuple[Floats, Floats]:
+        """Return the relative change in the states, and the dual variable on the limit."""
+        uptake, response = self.split(states)
+        each, mass = states.shape[:3], self._table.sum()
+        taken = uptake.sum(axis=4, keepdims=True)
+
+        def relative(gradients: Floats) -> Floats:
+            by_uptake, by_response = self.split(gradients)
+            centred = by_response - (by_response * response).sum(axis=-1, keepdims=True)
+            return np.concatenate([by_uptake, centred / taken], axis=-1)
+
+        # Each state's rows k are the links, the cost and the limit. A row's dual variable changes the state.
+        rows = np.concatenate([self._links[:, None, None, None] + 0 * states, mass * here.gradients])
+        changes = relative(rows)
+        by_arm, by_outcome = self.split(np.einsum("ksvuxe->svxuke", changes))
+        tables = np.einsum("svuxz,svuxy->svxzyu", uptake, response, order="C")
+        effects = np.moveaxis(by_arm, 5, 3)[:, :, :, :, None] + np.moveaxis(by_outcome, 5, 3)[:, :, :, None]
+        cells = tables.reshape(*tables.shape[:3], -1, each[2])
+        effects = (effects * tables[..., None]).reshape(*cells.shape[:4], -1)
+
+        # So do the cells' dual variables, which are eliminated one treatment at a time.
+        shares = cells / np.moveaxis(taken, 2, 4)
+        blocks = -shares @ cells.mT
+        by_cell = blocks.reshape(tables.shape[:5] + tables.shape[3:5])
+        for pairs, left, right in (("svxzyzw->svxzyw", cells, response), ("svxzywy->svxzyw", shares, uptake)):
+            np.einsum(pairs, by_cell)[:] += (left @ right.swapaxes(2, 3)).reshape(*tables.shape[:5], -1)
+        diagonal = np.einsum("svxzyzy->svxzy", by_cell)
+        diagonal += damping[_EACH] * (self._table + 1e-9) + 1e-14 * diagonal + 1e-20
+        solved = np.linalg.solve(
+            blocks, np.concatenate([effects, here.missing.reshape(*cells.shape[:4], 1)], 4)
+        )
+        reduced = effects.reshape(*each[:2], -1, effects.shape[4]).mT @ solved.reshape(
+            *each[:2], -1, solved.shape[4]
+        )
+        system = -reduced[..., :-1].reshape(*each, len(rows), -1, len(rows))
+        own = np.einsum("ksvuxe,lsvuxe->svukl", rows, changes * states)
+        np.einsum("svukul->svukl", system)[:] += own
+
+        # A link's slack also moves in proportion to itself, so none may vanish while it is warm.
+        values, sizes = np.einsum("jkxe,svuxe->jsvuk", [self._links, np.abs(self._links)], states)
+        slack = np.maximum(values, np.minimum(damping[:, None, None, None], 0.01) * sizes) * self._has_slack
+        np.einsum("svukuk->svuk", system)[..., :-2] += (
+            own.diagonal(0, 3, 4)[..., :-2] * (slack / (sizes + 1e-300) + 1e-13) + 1e-30
+        )
+        # There are two right sides: for the step itself, and for each unit of the limit's dual variable.
+        by_goal = system[..., -2:].sum(axis=4)
+        sides = by_goal * np.stack([stride, np.ones(each[0])], axis=1)[:, None, None, None]
+        sides[..., 0] -= reduced[..., -1].reshape(*each, -1)
+        sides[..., :-2, 0] += slack - values
+        square = (*each[:2], *[each[2] * len(self._links)] * 2)
+        on_links = np.linalg.solve(
+            system[..., :-2, :, :-2].reshape(square), sides[..., :-2, :].reshape(*square[:3], 2)
+        )
+        on_links = on_links.reshape(*values.shape, 2)
+        rise, slope = (
+            np.einsum("svuk,svukj->js", by_goal[..., :-2, 1], on_links) - sides[..., -1, :].sum(axis=(1, 2)).T
+        )
+        dual = np.clip((mass * here.excess + rise) / np.maximum(-slope, 1e-13), 0.0, dearest)
+
+        on_rows = np.empty(own.shape[:4])
+        on_rows[..., :-2] = on_links[..., 0] + dual[:, None, None, None] * on_links[..., 1]
+        on_rows[..., -2:] = -np.stack([stride, dual], axis=1)[:, None, None]
+        on_cells = solved[..., -1:] - solved[..., :-1] @ on_rows.reshape(*each[:2], 1, -1, 1)
+        on_cells = on_cells.reshape(here.missing.shape)
+        pulls = (
+            np.einsum("svxzy,svuxy->svuxz", on_cells, response),
+            np.einsum("svxzy,svuxz->svuxy", on_cells, uptake),
+        )
+        return np.einsum("ksvuxe,svuk->svuxe", changes, on_rows) + relative(
+            np.concatenate(pulls, axis=4)
+        ), dual

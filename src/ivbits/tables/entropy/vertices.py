@@ -22,7 +22,7 @@ _EMPTY_CELL = 1e-13  # Raising a cell only loosens the bound, and gives it a log
 
 
 def heaviest_state(evidence: Evidence, assignment: Assignment, work: Work) -> float:
-    """Return a proven ceiling on the weight of any state."""
+    """Return a proven upper bound on the weight of any state."""
     known = assignment.known_arms(evidence.joint)[..., None, None]
     tables = np.where(known, assignment.table(evidence.joint), 1.0).transpose(0, 2, 1, 3)
     masses = _vertices(tables)
@@ -43,7 +43,7 @@ def heaviest_products(tables: Floats) -> tuple[Floats, Floats]:
     """Return the uptake and the response of a heavy product table under each of some with axes (v, x, z, y)."""
     masses = _vertices(tables)
     uptake = np.take_along_axis(masses, masses.sum(axis=3).argmax(axis=2)[..., None, None], axis=2)
-    response = normalised((tables / uptake.swapaxes(2, 3)).min(axis=2), 2)
+    response = normalised((tables / uptake.mT).min(axis=2), 2)
     return (tables / response[:, :, None]).min(axis=3), response
 
 

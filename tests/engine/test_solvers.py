@@ -1,12 +1,11 @@
-"""The compiled inner loops, against SciPy's solver, NumPy's, and points that are feasible by construction."""
+"""The linear solver against SciPy's, and interval arithmetic against points that are feasible by construction."""
 
 import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from ivbits.optimize import linear
+from ivbits.optimize import highs
 from ivbits.optimize.certificate import Constraints, certify
-from ivbits.optimize.elimination import eliminate, substitute
 from ivbits.optimize.intervals import Intervals
 from ivbits.optimize.program import Builder, least_entropy
 from ivbits.optimize.work import Work
@@ -26,13 +25,14 @@ def random_program(rng):
 
 
 def solved(cost, matrix, box, limits, basis=None, cutoff=np.inf, most=np.inf):
-    """Return the solver's answer, and the floor that its duals prove."""
+    """Return the solver's answer, and the lower bound that its duals prove."""
     row, column = np.nonzero(matrix)
     one = Constraints(*box, row, column, matrix[row, column], *limits)
-    batch = Constraints(box[0][None], box[1][None], row, column, one.value[None], limits[0][None], limits[1])
-    (answer,) = linear.solve(cost, batch, [basis], Work(1e9, most, compiled=True), cutoff)
-    floor = float(certify(cost * (not answer.ray), one, answer.duals)[0])
-    return answer, (np.inf if floor > 0 else -np.inf) if answer.ray else floor
+    answer = highs.solve(cost, one, Work(1e9, most), basis, objective_bound=cutoff)
+    if answer.duals is None:
+        return answer, -np.inf
+    bound = float(certify(cost * (not answer.ray), one, answer.duals)[0])
+    return answer, (np.inf if bound > 0 else -np.inf) if answer.ray else bound
 
 
 def least(cost, matrix, box, limits):
@@ -40,37 +40,38 @@ def least(cost, matrix, box, limits):
     return found.fun if found.success else np.inf
 
 
-def test_the_simplex_proves_what_another_solver_finds():
+def test_the_duals_prove_what_another_solver_finds():
     rng, empty = np.random.default_rng(0), 0
     for _ in range(150):
         cost, matrix, box, limits = program = random_program(rng)
-        (answer, floor), expected = solved(*program), least(*program)
-        assert floor == pytest.approx(expected, abs=1e-6) and floor <= expected + 1e-9
-        empty += expected == np.inf
+        (answer, bound), expected = solved(*program), least(*program)
+        empty += bound == np.inf
+        assert (answer.point is None) == (expected == np.inf)
         if expected < np.inf:
+            assert expected - 1e-6 < bound <= expected + 1e-9
             values = matrix @ answer.point
             assert cost @ answer.point == pytest.approx(expected, abs=1e-6)
             assert (limits[0] - 1e-8 <= values).all() and (values <= limits[1] + 1e-8).all()
         # With other numbers the old basis may be singular, and is still a start.
         changed = (cost, matrix * (rng.random(matrix.shape) < 0.9), box, (limits[0] - 2, limits[1] + 2))
-        assert solved(*changed, answer.basis)[1] == pytest.approx(least(*changed), abs=1e-6)
+        if (expected := least(*changed)) < np.inf:
+            assert solved(*changed, answer.basis)[1] == pytest.approx(expected, abs=1e-6)
     assert 20 < empty < 80
 
 
-def test_a_simplex_that_stops_early_still_proves_a_floor():
+def test_a_solve_that_stops_early_still_proves_a_bound():
     rng, stopped = np.random.default_rng(1), 0
     for _ in range(60):
         program = random_program(rng)
         if (expected := least(*program)) < np.inf:
-            answer, floor = solved(*program, cutoff=expected - 1)
-            assert expected - 1 <= floor <= expected + 1e-9
+            answer, bound = solved(*program, cutoff=expected - 1)
+            assert expected - 1 <= bound <= expected + 1e-9
             assert solved(*program, most=0.3)[1] <= expected + 1e-9
             stopped += answer.point is None
     assert stopped > 10
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_tightening_keeps_a_feasible_point_and_drops_an_empty_box(compiled):
+def test_tightening_keeps_a_feasible_point_and_drops_an_empty_box():
     rng = np.random.default_rng(2)
     for _ in range(40):
         builder = Builder()
@@ -87,16 +88,6 @@ def test_tightening_keeps_a_feasible_point_and_drops_an_empty_box(compiled):
         boxes[0] = own
         boxes[0, [7, 7 + program.size]] += -0.01, 0.01
         before = boxes.sum()
-        alive = Intervals(program, cost).tighten(boxes, cost @ point, compiled)
+        alive = Intervals(program, cost).tighten(boxes, cost @ point)
         assert not alive[0] and alive[1:].all()
         assert (boxes[1:] >= own).all() and boxes.sum() < before - 1
-
-
-@pytest.mark.parametrize("size", [1, 4, 11])
-def test_elimination_solves_a_system(size):
-    rng = np.random.default_rng(size)
-    root, sides = rng.normal(size=(size, size + 3)), rng.normal(size=(size, 2))
-    system, unknowns = np.hstack([np.triu(root @ root.T), sides]), np.zeros(size)
-    eliminate(system, size)
-    substitute(system, size, 1, unknowns)
-    assert unknowns == pytest.approx(np.linalg.solve(root @ root.T, sides[:, 1]))
