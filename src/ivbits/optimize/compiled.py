@@ -27,7 +27,7 @@ class _Announcer(event.Listener):
         """Say nothing more."""
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 
 def compiled(function: Function) -> Function:

@@ -34,8 +34,8 @@ _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
 _FIRST_OF_STAGES, _FIRST_OF_LARGE, _ONLY_STAGE = 0.25, 0.5, 0.9
 _FEW_STRATA_APART, _MANY_STRATA_APART = 0.4, 0.8
 _FIRST_WITNESSES, _LATER_WITNESSES = 0.5, 0.2
-# For tables of up to so many cells, and squared for the least entropy, which gains less. A unit of work takes longest on
-# a table of middling size.
+# For tables of up to so many cells, and squared for the least entropy, which gains less. A unit of work takes longest
+# on a table of middling size.
 _SIZES, _LATER_STAGES = (12, 40), (1.0, 0.58, 0.72)
 _LATER_RUNS = (0.08, 0.15, 0.35, 1.0)  # Short ones first, since a better witness makes the rest cheaper.
 
