@@ -20,12 +20,13 @@ EFFECT = 0.3
 
 @dataclass(frozen=True)
 class Genetics:
-    """Each variant moves the treatment with an F of about `strength`. The first `invalid` have a direct effect.
+    """Each variant moves the treatment, with an F near `strength`. Some are `invalid`, and have a direct effect.
 
     Attributes:
         size: Of a direct effect, in standard errors, times a draw from 0.5 to 1.5.
         linkage: The chance that an allele copies its neighbour's, in blocks of five, which is their correlation.
-        cases: If given, the outcome is a disease on which the treatment has no effect, and this share are cases.
+        cases: If given, the outcome is a disease on which the treatment has no effect, and about this share have it.
+        controls: The share of the others who are sampled.
     """
 
     variants: int
@@ -35,6 +36,7 @@ class Genetics:
     strength: float = 30.0
     linkage: float = 0.0
     cases: float = 0.0
+    controls: float = 1.0
     people: int = 4000
 
     def draw(self, rng):
@@ -53,7 +55,9 @@ class Genetics:
         rest = standard[:, rng.permutation(count)[: self.invalid]] @ direct * self.size + hidden + second
         if not self.cases:
             return genotypes, x, EFFECT * x + rest
-        return genotypes, x, 1.0 * (rng.random(people) < expit(rest + np.log(self.cases) - 0.5))
+        ill = rng.random(people) < expit(rest + np.log(self.cases) - 0.5)
+        kept = ill | (rng.random(people) < self.controls)
+        return genotypes[kept], x[kept], 1.0 * ill[kept]
 
 
 def ours(genotypes, x, y, invalid):
@@ -99,12 +103,12 @@ CASES = [
         for share, both_ways in ((0.1, False), (0.3, False), (0.3, True))
     ),
     (Genetics(50, 0), 200),
-    (Genetics(50, 15, size=2), 100),
+    (Genetics(50, 15, size=2), 200),
     (Genetics(50, 5, size=20), 200),
-    (Genetics(50, 5, strength=2), 100),
+    (Genetics(50, 5, strength=2), 200),
     (Genetics(50, 5, linkage=0.8, size=20), 200),
     (Genetics(50, 0, cases=0.01), 200),
-    (Genetics(50, 5, size=20, cases=0.02), 100),
+    (Genetics(50, 5, size=60, cases=0.02, controls=0.05, people=20_000), 200),
 ]
 
 

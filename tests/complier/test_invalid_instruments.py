@@ -89,6 +89,7 @@ def test_a_piece_far_narrower_than_any_grid_is_kept():
         Genetics(10, 3, size=20, people=600),
         Genetics(10, 3, size=40, linkage=0.8, people=600),
         Genetics(20, 0, cases=0.01, people=1000),
+        Genetics(10, 2, size=40, cases=0.03, controls=0.05, people=5000),
     ],
 )
 def test_the_level_holds_at_the_true_number(case):
@@ -128,6 +129,18 @@ def test_each_variants_effects_are_those_of_least_squares(rows, study):
     variants = complier_effect(study).pleiotropy.variants
     assert [one.name for one in variants] == list(rows)[:-2]
     assert np.allclose([(one.outcome.value, one.treatment.value) for one in variants], slopes)
+
+
+def test_weighting_a_case_control_sample_back_does_not_cost_its_power():
+    rows = frame(Genetics(10, 2, size=60, strength=400, cases=0.02, controls=0.03, people=30_000))
+    rate = rows.y.sum() / 30_000
+    plain, weighted = (
+        complier_effect(ivbits.adjust(rows, **ROLES, outcome_rate=one), invalid=2).interval
+        for one in (None, rate)
+    )
+    assert weighted[0] < 0 < weighted[1]
+    # Near no effect, a slope in the risk is that in the log odds times the outcome's variance.
+    assert np.ptp(weighted) / (rate * (1 - rate)) < 1.5 * np.ptp(plain) / rows.y.var()
 
 
 def test_units_counts_and_repeated_variants_change_nothing(rows, study):
