@@ -42,6 +42,7 @@ nav:
       - Judges: judges.md
       - Genetic variants: variants.md
       - Choosing an instrument: ranking.md
+      - Any edge of any graph: graphs.md
   - Look up:
       - Findings, plots and reports: findings.md
       - Reading data: data.md
