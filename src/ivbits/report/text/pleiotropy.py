@@ -25,10 +25,11 @@ def disagreement(found: ComplierEffect) -> str:
         return ""
     p_value, least = found.agreement_p_value or 0.0, found.pleiotropy and found.pleiotropy.least_invalid
     tested = found.agreement_p_value is not None and p_value <= found.alpha
+    count = f"then with {level(found.alpha)} confidence at least {least:,}" if least else "some"
     return joined(
         f"The instruments disagree{p_note(found.table, p_value) * tested}.",
         f"These stand apart: {listed(found.outliers, MOST_NAMED)}." if found.outliers else "",
-        f"If the effect is the same for everyone, {f'at least {least:,}' if least else 'some'} of them "
+        f"If the effect is the same for everyone, {count} of them "
         f"{'is' if least == 1 else 'are'} invalid, and an estimate that trusts them all is not sound. "
         "Otherwise they may only move different people.",
     )
