@@ -32,6 +32,7 @@ NAMES = (
     "ordinary_designs",
     "complier_tools",
     "variants",
+    "trials",
 )
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ivbits.core.description import Description as Description
     from ivbits.core.description import Overlap as Overlap
     from ivbits.core.estimand import Estimand as Estimand
+    from ivbits.core.follow_up import FollowUp as FollowUp
     from ivbits.core.table import Table as Table
     from ivbits.core.variable import Variable as Variable
     from ivbits.core.weights import Clusters as Clusters
@@ -54,9 +55,11 @@ if TYPE_CHECKING:
     from ivbits.results.checks import Balance as Balance
     from ivbits.results.checks import Monotonicity as Monotonicity
     from ivbits.results.classical import Classical as Classical
+    from ivbits.results.complier import Adherence as Adherence
     from ivbits.results.complier import Coefficient as Coefficient
     from ivbits.results.complier import ComplierEffect as ComplierEffect
     from ivbits.results.complier import ComplierMean as ComplierMean
+    from ivbits.results.complier import Difference as Difference
     from ivbits.results.complier import LocalEffect as LocalEffect
     from ivbits.results.complier import Pleiotropy as Pleiotropy
     from ivbits.results.complier import Robustness as Robustness
@@ -77,6 +80,7 @@ if TYPE_CHECKING:
     from ivbits.results.potential_outcomes import PotentialOutcomes as PotentialOutcomes
     from ivbits.results.ranking import Ranked as Ranked
     from ivbits.results.ranking import Ranking as Ranking
+    from ivbits.results.ratio import ComplierRatio as ComplierRatio
     from ivbits.results.screening import Screened as Screened
     from ivbits.results.screening import Screening as Screening
     from ivbits.results.sensitivity import AttritionBreakdown as AttritionBreakdown
@@ -166,6 +170,10 @@ _HOMES = {
     "InputError": "errors",
     "Quantiles": "data.labels.bins",
     "Table": "core.table",
+    "FollowUp": "core.follow_up",
+    "Adherence": "results.complier",
+    "Difference": "results.complier",
+    "ComplierRatio": "results.ratio",
     "edge_entropy": "api.edge_entropy",
     "EdgeBound": "results.edges",
     "EdgeEntropy": "results.edges",

@@ -46,13 +46,14 @@ def fits_one_screen(analysis):
 
 def test_the_answer_opens_with_a_row_for_each_estimand():
     found = ivbits.analyze(ivbits.example("lipid"), 0.5, budget=0.2)
-    compliers, everyone, limited = findings(found)
+    assigned, compliers, everyone, limited = findings(found)
+    assert assigned[:2] == ["Intention to treat", f"{90 / 165 - 14 / 172:.3f}"]
     assert compliers[:2] == ["Compliers (LATE)", f"{(90 / 165 - 14 / 172) / (101 / 165):.3f}"]
     assert everyone[:2] == ["Everyone (ATE)", "[0.391, 0.780]"]
     assert limited[2] == span(found.bounds.interval) != everyone[2]
-    assert [row[3] for row in (compliers, everyone, limited)] == ["a b c", "a b", "a b d"]
+    assert [row[3] for row in findings(found)] == ["a", "a b c", "a b", "a b d"]
     for part in (
-        "(a) exclusion restriction",
+        "(b) exclusion restriction",
         "(c) monotonicity",
         "(d) a confounder with an entropy of at most 0.5",
     ):
@@ -69,9 +70,9 @@ def test_a_study_fits_the_same_screen():
     rows.loc[:9, "x"] = None
     study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", covariates="age", repeats=1)
     found = ivbits.analyze(study, like="age", budget=0.2)
-    compliers, confounded, everyone, limited = findings(found)
-    # A twin may move the instrument, so only the first row takes that to be as good as random.
-    assert "b" in compliers[3] and "a c d" in confounded and everyone[3] == "a" and limited[3] == "a e"
+    _, compliers, confounded, everyone, limited = findings(found)
+    # A twin may move the instrument, so only the first two rows take that to be as good as random.
+    assert "a" in compliers[3] and "b c d" in confounded and everyone[3] == "b" and limited[3] == "b e"
     assert fits_one_screen(found) and "Rows left out: 10 missing x." in str(found)
 
 
@@ -80,13 +81,13 @@ def test_warnings_crowd_out_blank_lines_and_asides_but_are_never_dropped(lipid):
         table = replace(lipid.table, notes=tuple(f"Note {at}." for at in range(count)))
         return replace(lipid, bounds=replace(lipid.bounds, table=table))
 
-    assert fits_one_screen(with_notes(14)) and "CACE" in str(lipid) and "CACE" not in str(with_notes(14))
+    assert fits_one_screen(with_notes(13)) and "CACE" in str(lipid) and "CACE" not in str(with_notes(13))
     assert all(f"Note {at}." in str(with_notes(30)) for at in range(30))
 
 
 def test_a_falsified_limit_marks_only_its_own_row():
     found = ivbits.analyze(ivbits.example("drug"), 0.3, budget=0.1)
-    assert [row[-1] == "FALSIFIED" for row in findings(found)] == [False, False, True]
+    assert [row[-1] == "FALSIFIED" for row in findings(found)] == [False, False, False, True]
     assert fits_one_screen(found) and "Verdict: falsified (p < 0.001). Do not rely" in str(found)
 
 
@@ -97,7 +98,7 @@ def test_the_details_are_an_option_away():
         "Theorem 4.2",
         "two-stage least squares",
         "identified set",
-        "Intention to treat",
+        "First stage",
         "leakage",
     ):
         assert detail in long and detail not in short
@@ -164,7 +165,9 @@ def test_it_pickles_and_has_a_frame(lipid):
 
 def test_a_broken_inequality_gives_a_verdict_and_no_range():
     found = ivbits.analyze(ivbits.Table.from_counts([[[80, 5], [10, 5]], [[5, 80], [10, 5]]]))
-    assert [row[-1] for row in findings(found)] == ["FALSIFIED"] * 2 and "no model fits" in findings(found)[1]
+    assert [row[-1] for row in findings(found)[1:]] == ["FALSIFIED"] * 2 and "no model fits" in findings(
+        found
+    )[2]
     assert "Verdict: falsified" in str(found)
     assert found.to_dict()["common_entropy"]["lower"] == "inf"
 

@@ -54,6 +54,8 @@ def adjust(
     encoding: str | None = None,
     outcome_rate: float | None = None,
     event: Level | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
     learner: Any = None,
     check_learner: bool = True,
     folds: int = 5,
@@ -98,6 +100,10 @@ def adjust(
         encoding: A file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
         outcome_rate: For a case-control sample, the share of cases in the population. The rows are weighted to it.
         event: The outcome's level that marks the cases, where `outcome_rate` is given.
+        time: A column of times from the start, when the treatment is fixed, to an event or to censoring. The outcome
+            then says which event came, if any. Its levels beyond the first event are competing events.
+        horizon: With `time`, the outcome becomes whether the event came by then. Those who are seen that long, or to
+            their event, are weighted for the censored with the same instrument, treatment and covariates.
         learner: A scikit-learn classifier or regressor, or a pair with one of each, for the nuisance models. It gets
             the scaled covariates and dummies. For the complier effect it joins the default learners, and a
             classifier predicts only what has two values. Bounds use the default wherever it clearly loses on
@@ -151,6 +157,8 @@ def adjust(
             Parameter("outcome_rate"),
             ". For a range, use a table, with strata for any covariates.",
         )
+    if rates and time is not None:
+        raise InputError(Parameter("outcome_rate"), " cannot be used with ", Parameter("time"), ".")
     for name, flag in (("linear", linear), ("randomized", randomized)):
         if flag not in (True, False):
             raise InputError(Parameter(name), f" is True or False, not {flag!r}.")
@@ -173,6 +181,8 @@ def adjust(
         sheet=sheet,
         encoding=encoding,
         event=event,
+        time=time,
+        horizon=horizon,
     )
     drops = blanks == "drop" or (blanks is None and (not randomized or formula is not None))
     people = roles.read(data, reading, random, drops=drops, outcome_rate=rates and rates[0])
@@ -184,8 +194,12 @@ def adjust(
         needed = max(_ROWS_IN_ALL_REPEATS // len(people.store.sample), 1)
         repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
     study = _split(people, folds, repeats, random, learners)
+    if people.pseudo and (follow_up := people.description.follow_up):
+        described = replace(people.description, cells=follow_up.people[None, ..., None])
+        everyone = replace(people, store=people.pseudo, description=described)
+        study.pseudo = _split(everyone, folds, repeats, random, learners)
     if randomized:
-        check_lottery(study)
+        check_lottery(study.pseudo or study)
     if people.with_lost is not None:
         study.keep_lost(_split(replace(people, store=people.with_lost), folds, repeats, random, learners))
     return study

@@ -26,6 +26,7 @@ class Analysis(Findings):
         unlimited: The bounds with no limit on the confounder, if the user gave one.
         worst_case: The bounds with `attrition=True`, if there are people with no outcome and that was not asked for.
         complier: The result of `complier_effect`.
+        complier_ratio: The same as a ratio, if the `estimand` is one.
         no_complier: Why there is none, if there is an instrument.
     """
 

@@ -11,9 +11,11 @@ from ivbits.api.balance import balance
 from ivbits.api.bounds import bounds_of, contrast_of
 from ivbits.api.complier_effect import complier_effect
 from ivbits.api.potential_outcomes import potential_outcomes_of
-from ivbits.api.problem import Problem, pose
+from ivbits.api.problem import Problem, model_of, pose
 from ivbits.api.sensitivity import breakdowns_of
 from ivbits.api.strength import strength
+from ivbits.complier.coding import Coding
+from ivbits.complier.ratio import ratio_of
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed
 from ivbits.core.estimand import Asked, Estimand, EstimandName
@@ -21,6 +23,7 @@ from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.errors import InputError
+from ivbits.results.ratio import RATIOS
 from ivbits.results.result import plain
 
 if TYPE_CHECKING:
@@ -126,13 +129,16 @@ def analyze(
 
 def _has_bounds(problem: Problem, options: Mapping[str, Any]) -> bool:
     """Say whether bounds apply, or were asked for, so that the reason why they do not must be given."""
-    described = problem.table
-    if not len(described.instrument):  # It has too many arms.
-        return not options.keys() <= _OF_COMPLIERS
-    plain = all(one.cuts is not None or len(one) == 2 for one in (described.treatment, described.outcome))
-    return (
-        plain or problem.needs_contrast or len(described.instrument) == 1 or bool(options.keys() & _OF_BOUNDS)
+    described, asked = (
+        problem.table,
+        options.keys() - {"estimand"} if options.get("estimand") in RATIOS else options.keys(),
     )
+    if not len(described.instrument):  # It has too many arms.
+        return not asked <= _OF_COMPLIERS
+    if not len(described.treatment):
+        asked -= {"event"}
+    plain = all(one.cuts is not None or len(one) == 2 for one in (described.treatment, described.outcome))
+    return plain or problem.needs_contrast or len(described.instrument) == 1 or bool(asked & _OF_BOUNDS)
 
 
 def _with_bounds(found: Analysis, problem: Problem, estimand: Estimand) -> Analysis:
@@ -168,8 +174,12 @@ def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", al
         checked = balance(data, alpha=alpha)
         found = replace(found, balance=checked if checked.covariates or checked.placebos else None)
     try:
-        return replace(found, complier=complier_effect(data, alpha=alpha, **asked))
+        effect = complier_effect(data, alpha=alpha, **asked)
     except InputError as error:
         if found.bounds is None or "invalid" in found.options:
             raise
         return replace(found, no_complier=str(error))
+    if (name := found.options.get("estimand")) in RATIOS and effect.table.outcome_sample is None:
+        coding = Coding.of(effect.table, *map(asked.get, ("treated", "control", "event")))
+        found = replace(found, complier_ratio=ratio_of(model_of(data), coding, effect, name))
+    return replace(found, complier=effect)

@@ -1,13 +1,14 @@
 """The complier average causal effect, of a table or a study."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ivbits.api.problem import model_of
 from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit
 from ivbits.complier.effect import effect_of
 from ivbits.complier.model import check_instrument
+from ivbits.complier.ratio import ratio_of
 from ivbits.core.arrays import Pair
 from ivbits.core.numbers import proportion
 from ivbits.core.seeds import whole_number
@@ -15,14 +16,20 @@ from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.errors import InputError, Parameter
 from ivbits.results.complier import ComplierEffect
+from ivbits.results.ratio import RATIOS, ComplierRatio, RatioName
 
 if TYPE_CHECKING:
     from ivbits.studies.study import Study
 
 
-def complier_effect(
+@overload
+def complier_effect(table: "Table | Study", *, estimand: RatioName, **options: Any) -> ComplierRatio: ...
+@overload
+def complier_effect(table: "Table | Study", **options: Any) -> ComplierEffect: ...
+def complier_effect(  # type: ignore[misc]
     table: "Table | Study",
     *,
+    estimand: Literal["risk_difference", "mean_difference"] | RatioName = "risk_difference",
     like: str | Sequence[str] | None = None,
     times: float = 1.0,
     share: float | Pair | None = None,
@@ -31,7 +38,7 @@ def complier_effect(
     control: Level | None = None,
     event: Level | Sequence[Level] | None = None,
     alpha: float = 0.05,
-) -> ComplierEffect:
+) -> ComplierEffect | ComplierRatio:
     """Estimate the complier average causal effect (LATE, CACE), however weak or many the instruments.
 
     Compliers are those whose treatment the instrument moves. Their average effect is the intention-to-treat effect
@@ -41,6 +48,8 @@ def complier_effect(
     Args:
         table: A table, from `tabulate`, or a study, from `adjust`. Numbers are taken as they are: the effect is
             then on the outcome's mean, for each unit of the treatment.
+        estimand: "risk_ratio" or "odds_ratio" gives the compliers' two risks and their ratio. For a treatment that is
+            an amount, it is Wald's ratio for each unit, in a log-linear or a logistic model. By default the difference.
         like: A covariate of a study, or a list taken together. A hidden confounder as strong may move the
             instrument and the outcome.
         times: How many times the variance that `like` explains the confounder may explain.
@@ -56,8 +65,9 @@ def complier_effect(
 
     Returns:
         The `estimate`, its `confidence_set` and that set's hull `interval`. Beside them stand `two_stage` and
-        `ols`, the `first_stage` with its effective F, the `reduced_form` (the intention to treat), the `breakdown`
-        values that would overturn the sign, who the `compliers` are, and whether several `instruments` agree.
+        `ols`, the `first_stage` with its effective F, the `intention_to_treat` and the `adherence` of two arms,
+        the `breakdown` values that would overturn the sign, who the `compliers` are, and whether several
+        `instruments` agree. A ratio is a `ComplierRatio`, which holds all those in its `difference`.
 
     Raises:
         InputError: If the contrast or the kind of instrument is unclear, the covariates determine a variable, or a
@@ -84,6 +94,9 @@ def complier_effect(
         Anderson and Rubin (1949), "Estimation of the parameters of a single equation in a complete system of
         stochastic equations", Annals of Mathematical Statistics 20.
 
+        Imbens and Rubin (1997), "Estimating outcome distributions for compliers in instrumental variables models",
+        Review of Economic Studies 64.
+
         Kolesár (2013), "Estimation in an instrumental variables model with treatment effect heterogeneity".
 
         Kang, Lee, Cai and Small (2022), "Two robust tools for inference about causal effects with invalid
@@ -107,4 +120,14 @@ def complier_effect(
         invalid = whole_number("invalid", invalid, 0)
         if limit.like or limit.share:
             raise InputError(Parameter("invalid"), " cannot be combined with a limit on a hidden confounder.")
-    return effect_of(model, Coding.of(model.described, treated, control, event), limit, alpha, invalid)
+    if estimand not in ("risk_difference", "mean_difference", *RATIOS):
+        raise InputError(
+            Parameter("estimand"), f" is risk_difference, risk_ratio or odds_ratio here, not {estimand!r}."
+        )
+    if estimand in RATIOS and (limit.like or limit.share):
+        raise InputError(
+            "A limit on a hidden confounder is for the difference. Leave out ", Parameter("estimand"), "."
+        )
+    coding = Coding.of(model.described, treated, control, event)
+    found = effect_of(model, coding, limit, alpha, invalid)
+    return ratio_of(model, coding, found, estimand) if estimand in RATIOS else found

@@ -12,7 +12,7 @@ from ivbits.core.estimand import Asked, Estimand
 from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
-from ivbits.errors import InputError
+from ivbits.errors import InputError, Parameter
 from ivbits.results.bounds import Bounds
 from ivbits.results.classical import Classical
 from ivbits.results.falsification import Falsification
@@ -75,6 +75,17 @@ class Problem(Protocol):
         """Add the curves that show earlier results of the same data and assumptions."""
 
 
+def _assumptions(table: Table | Description, confounding: float | None, assumed: Assumed) -> Assumptions:
+    found = Assumptions(confounding, **assumed)
+    if table.follow_up and found.attrition not in (None, 1):
+        raise InputError(
+            "With a time to an event, ",
+            Parameter("attrition"),
+            " takes no limit: early events are seen more often, so the uncensored are no guide to the rest.",
+        )
+    return found
+
+
 @contextmanager
 def pose(
     data: "Table | Study",
@@ -91,14 +102,14 @@ def pose(
 
     with closing(Budget(budget, progress)) as work:
         if _is_table(data):
-            yield TableProblem(data.masked(), Assumptions(confounding, **assumed), alpha, region, work)
+            yield TableProblem(data.masked(), _assumptions(data, confounding, assumed), alpha, region, work)
             return
         from ivbits.studies.problem import StudyProblem
 
         data = cast("Study", data)
         if data.description.randomized and assumed.get("exchangeable") is None:
             assumed = assumed | {"exchangeable": True}
-        assumptions = Assumptions(confounding, **assumed)
+        assumptions = _assumptions(data.description, confounding, assumed)
         if outcome_range is not None or (table := data.as_table()) is None:
             yield StudyProblem(
                 data, assumptions, bool(assumed.get("exchangeable")), alpha, region, work.factor
@@ -115,7 +126,8 @@ def model_of(data: "Table | Study") -> Model:
         return TableModel(data)
     from ivbits.studies.linear.moment import StudyModel
 
-    return StudyModel(cast("Study", data))
+    study = cast("Study", data)
+    return StudyModel(study, study.pseudo)
 
 
 def _is_table(data: object) -> TypeGuard[Table]:

@@ -23,6 +23,7 @@ _CURVE_PLOTS = (
     plot("--contour", "the bounds over the influence on the treatment and on the outcome"),
 )
 _SCATTER = plot("--scatter", "each instrument's effects on the treatment and the outcome")
+_RISKS = plot("--risk-plot", "each arm's risk over --time")
 _MAP_VALUES = {"confounding_values": 11, "leakage_values": 6}
 
 
@@ -89,6 +90,8 @@ def _command(
         *_CURVE_PLOTS,
         plot("--ladder", "the bounds from no assumptions to yours"),
         _SCATTER,
+        _RISKS,
+        plot("--horizon-plot", "the LATE and the bounds at five horizons up to --horizon"),
     ],
     examples=[
         "--example vitamin_a --confounding 0.025",
@@ -98,8 +101,11 @@ def _command(
 )
 def analyze(run: "Run") -> None:
     """Give the LATE, the ATE, and what would overturn each."""
+    earlier = run.earlier() if "horizon_plot" in run.outputs else []
     analysis = run.ask(ivbits.analyze, run.data(continuous=True))
-    if run.outputs:
+    run.save("risk_plot", "risk_curves", analysis.table)
+    run.save("horizon_plot", "horizons", [*earlier, analysis])
+    if run.outputs.keys() - {"risk_plot", "horizon_plot"}:
         analysis = analysis.with_curves(progress=run.progress)
     if "report" in run.outputs:
         analysis.to_html(run.outputs["report"], overwrite=run.overwrite, command=run.command_line)
@@ -221,9 +227,18 @@ def distribution(run: "Run") -> None:
     ("Several instruments", [options.INVALID]),
     (
         "The effect",
-        [*(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")), options.ALPHA],
+        [
+            option(
+                "--estimand",
+                "NAME",
+                "risk_difference (default), risk_ratio or odds_ratio.",
+                options.underscored,
+            ),
+            *(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")),
+            options.ALPHA,
+        ],
     ),
-    output=[plot("--plot", "the confidence set against a confounder's strength"), _SCATTER],
+    output=[plot("--plot", "the confidence set against a confounder's strength"), _SCATTER, _RISKS],
     examples=[
         "--example lipid --share 0.05",
         "card.csv -z nearc4 -x educ -y lwage --adjust exper,black,south,smsa --like smsa",
@@ -235,8 +250,10 @@ def complier(run: "Run") -> None:
     The treatment and the outcome may be continuous. Repeat -z for more instruments.
     """
     found = run.ask(ivbits.complier_effect, run.data(rows=True))
-    run.save("plot", "complier_contour", found)
-    run.save("scatter", "variant_scatter", found)
+    difference = getattr(found, "difference", found)
+    run.save("plot", "complier_contour", difference)
+    run.save("scatter", "variant_scatter", difference)
+    run.save("risk_plot", "risk_curves", found.table)
     run.show(found, "complier_effect")
 
 

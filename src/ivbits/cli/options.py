@@ -18,6 +18,11 @@ def split(text: str) -> list[str]:
     return [part.replace("\\,", ",").strip() for part in re.split(r"(?<!\\),", text)]
 
 
+def underscored(name: str) -> str:
+    """Spell a name as the library does."""
+    return name.replace("-", "_")
+
+
 def _numbers(text: str) -> list[float]:
     try:
         return [float(part) for part in text.split(",")]
@@ -144,6 +149,8 @@ READING: Group = (
     [
         _column("--count", "How many people each row stands for."),
         _column("--weight", "Survey weights."),
+        _column("--time", "The time to an event or to censoring. The outcome says which, with 0 for none."),
+        option("--horizon", "T", "With --time: the outcome is whether the event came by then.", type=float),
         _column("--probability", "Each row's probability, if the rows are a known distribution."),
         _column(
             "--cluster",
@@ -282,7 +289,7 @@ ESTIMAND: Group = (
             "NAME",
             "risk_difference (the ATE; default), risk_ratio, odds_ratio, risk, effect_on_treated (the ATT),  "
             "mean_difference, mean or mean_effect_on_treated.",
-            lambda name: name.replace("-", "_"),
+            underscored,
         ),
         option("--treated", "LEVEL", "The treated level. Needed unless it is plain, as with 0 and 1."),
         option("--control", "LEVEL", "The control level. Needed with three or more levels."),

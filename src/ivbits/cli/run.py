@@ -28,9 +28,13 @@ _READING = [str(option.name) for option in options.READING[1]]
 _ADJUSTING = [str(option.name) for option in options.ADJUSTING[1]]
 _TABLES_ONLY = ("example", "outcome_file", "covariates", "probability", "yardsticks")
 _NAME_INSTRUMENT = "Name the instrument's column with --instrument, or add --no-instrument."
+_HORIZONS = 5
 _OUTPUTS = {
     "report": PAGE_ENDINGS,
-    **dict.fromkeys(("plot", "leakage_plot", "ladder", "map", "contour", "scatter"), PLOT_ENDINGS),
+    **dict.fromkeys(
+        ("plot", "leakage_plot", "ladder", "map", "contour", "scatter", "risk_plot", "horizon_plot"),
+        PLOT_ENDINGS,
+    ),
 }
 
 
@@ -105,6 +109,18 @@ class Run:
                         return study
             raise
 
+    def earlier(self) -> list["ivbits.Analysis"]:
+        """Analyse the data at equal steps before the horizon, but for any that is refused, as one with no events is."""
+        given, found = self.options, []
+        if "horizon" not in given or not os.path.isfile(os.path.expanduser(given.get("file", ""))):
+            raise click.UsageError("--horizon-plot needs --horizon, and a file that it can read again.")
+        for step in range(1, _HORIZONS):
+            self.options = given | {"horizon": given["horizon"] * step / _HORIZONS}
+            with suppress(InputError):
+                found.append(self.ask(ivbits.analyze, self.data(continuous=True)))
+        self.options = given
+        return found
+
     def _study(self) -> "ivbits.Study":
         self._refuse("Adjusting", *_TABLES_ONLY)
         file, empty = self.file(), self.options.pop("empty", ())
@@ -164,9 +180,9 @@ class Run:
 
         measured = keys("yardsticks", "count", "weight", "probability")
         measured_only = keys("yardsticks") - keys(
-            *_ROLES, "covariates", "cluster", "count", "weight", "probability"
+            *_ROLES, "time", "covariates", "cluster", "count", "weight", "probability"
         )
-        columns = self._take(*_ROLES, "covariates", "cluster")
+        columns = self._take(*_ROLES, "covariates", "cluster", "time", "horizon")
         reading = self._take(*_READING)
         # A setting for a column that neither reading uses goes to the first, which refuses it by name.
         table = ivbits.tabulate(file, **columns, **_settings(reading, lambda key: key not in measured_only))

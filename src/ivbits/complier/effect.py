@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from ivbits.complier import compliers, sargan_hansen
+from ivbits.complier import compliers, sargan_hansen, trial
 from ivbits.complier.anderson_rubin import NEGLIGIBLE, WHOLE_LINE, Score, each_instrument, invert
 from ivbits.complier.balance import balance_of
 from ivbits.complier.coding import Coding
@@ -49,6 +49,11 @@ def effect_of(
                 "The arms of one instrument, or of a table, are not.",
             )
         return found
+    if (arm := trial.arm_of(table, linear)) is not None:
+        critical = 0.0 if table.exact else _critical(table, alpha)
+        found = replace(found, intention_to_treat=trial.intention_to_treat(moment, arm, critical))
+        if critical and coding.units.per == "level" and table.outcome_sample is None:
+            found = replace(found, adherence=trial.adherence(table, linear, arm, critical))
     if table.outcome_sample is not None:
         if limit.share is not None:
             raise InputError(

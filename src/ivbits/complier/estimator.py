@@ -133,14 +133,14 @@ def moment_of(design: Design) -> Moment:
     unit = stage.unit_instrument(responses)
     if stage.rank == 1:
         # The first stage is a common factor, which may be zero.
-        score = _score(sample, unit, responses, noise)
+        score = score_of(sample, unit, responses, noise)
         if design.leak is not None:
             bias = sample.mass * design.leak @ responses
             score = replace(score, biases=(Bias(bias, np.outer(bias, bias)),))
         return Moment(design, rows, unit, noise, score, float(sample.mass @ unit**2))
     left_out = stage.controls.residuals(stage.left_out(responses))
     index, moments = left_out[:, 1], None if stage.net is None else moments_of(stage, responses, noise)
-    score = _score(sample, index, responses, noise)
+    score = score_of(sample, index, responses, noise)
     if not score.totals[1] > 0:
         # The first stage does no better out of sample than none at all, so nothing is rejected.
         score = replace(score, totals=np.zeros(2))
@@ -165,11 +165,12 @@ def _late(design: Design, chance: Floats) -> Moment:
         stage.controls, index, chance, kept.residuals, stage.controls.restored(kept.residuals)
     )
     return Moment(
-        kept, rows, index, noise, _score(sample, index, responses, noise), float(sample.mass * index @ unit)
+        kept, rows, index, noise, score_of(sample, index, responses, noise), float(sample.mass * index @ unit)
     )
 
 
-def _score(sample: Sample, index: Floats, responses: Floats, noise: Floats) -> Score:
+def score_of(sample: Sample, index: Floats, responses: Floats, noise: Floats) -> Score:
+    """Return the score of an index with two responses that are net of the controls."""
     return single(
         sample.mass * index @ responses,
         sample.covariance(index[:, None] * noise),

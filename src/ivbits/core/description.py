@@ -6,6 +6,7 @@ from typing import Any
 
 from ivbits.core.arrays import Floats, Mask
 from ivbits.core.assumptions import Influence
+from ivbits.core.follow_up import FollowUp
 from ivbits.core.public import public, words
 from ivbits.core.variable import Variable
 
@@ -84,7 +85,7 @@ class Description:
         rejected: The user's estimator, for each fit in which it lost to the default.
         checked: Whether a user's learner had to hold its own against the default.
         overlap: None if the instrument has not been fitted, or has no arms.
-        lost, attrition, outcome_rate: As in a `Table`. The lost are never in `cells`.
+        lost, attrition, outcome_rate, follow_up: As in a `Table`. The lost are never in `cells`.
         linear, formula, randomized: As given to `adjust`. A formula's study is linear.
         amounts, categories: The instruments that the user said are of each kind.
     """
@@ -121,6 +122,7 @@ class Description:
     randomized: bool = False
     amounts: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    follow_up: FollowUp | None = None
 
     # What a Table may be or have, and a study never does.
     exact = False
@@ -149,6 +151,7 @@ class Description:
             "left_out": dict(self.left_out),
             "lost": self.lost,
             "outcome_rate": self.outcome_rate and list(self.outcome_rate),
+            "follow_up": self.follow_up and self.follow_up.to_dict(),
             "notes": list(self.notes),
             "covariates": list(self.covariates),
             "fixed_effects": list(self.fixed_effects),

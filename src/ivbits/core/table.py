@@ -17,6 +17,7 @@ from ivbits.core.cells import (
     require_two_levels,
     two_sample_cells,
 )
+from ivbits.core.follow_up import FollowUp
 from ivbits.core.numbers import rate_range
 from ivbits.core.public import public
 from ivbits.core.sizes import FEWEST_SHOWN, check_shape
@@ -49,6 +50,7 @@ class Table:
         outcome_rate: For a sample drawn on the outcome, the least and the greatest share of the population that
             has the event. The `weights` then give the middle one. See `drawn_on_outcome`.
         as_drawn: Such a sample, before it was weighted.
+        follow_up: For a time to an event. The censored are among the `lost`, and the rest are weighted for them.
     """
 
     cells: Floats
@@ -70,6 +72,7 @@ class Table:
     attrition: float | None = None
     outcome_rate: Pair | None = None
     as_drawn: "Table | None" = None
+    follow_up: FollowUp | None = None
 
     def __post_init__(self) -> None:
         axes = self.strata or numbered("stratum", 1), self.instrument, self.treatment, self.outcome
@@ -270,6 +273,8 @@ class Table:
         [[[0.588, 0.004], [0.392, 0.016]]]
         """
         rates, drawn = rate_range("outcome_rate", rate), replace(self, outcome=self.outcome.with_event(event))
+        if self.follow_up:
+            raise InputError(Parameter("outcome_rate"), " cannot be used with ", Parameter("time"), ".")
         if self.outcome_sample is not None or self.outcome_rate is not None:
             other = "two samples" if self.outcome_rate is None else "a table that has one already"
             raise InputError(Parameter("outcome_rate"), f" cannot be used with {other}.")
@@ -337,6 +342,7 @@ class Table:
             "left_out": dict(self.left_out),
             "lost": self.lost,
             "outcome_rate": self.outcome_rate and list(self.outcome_rate),
+            "follow_up": self.follow_up and self.follow_up.to_dict(),
             "notes": list(self.notes),
         }
 

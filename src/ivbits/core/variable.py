@@ -32,6 +32,7 @@ class Variable:
             only follows numbers, bins, the alphabet or an array's axis is not declared.
         posed: Whether the table comes with its question, level 1 against level 0, as a simulated model's does.
         event: Of an outcome's two levels, the position of the one that the user named as the event.
+        by: For a time to an event, the horizon, as in "years = 5".
     """
 
     name: str
@@ -44,6 +45,7 @@ class Variable:
     ordered: bool = False
     posed: bool = False
     event: int | None = None
+    by: str = ""
 
     def __post_init__(self) -> None:
         if len(set(self.levels)) != len(self.levels):

@@ -17,15 +17,21 @@ BY_RATE = "the outcome's rate"  # The name of the weights that undo sampling on 
 @public
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Survey weights, summed in each cell. Axes (stratum, z, x, y)."""
+    """Survey weights, summed in each cell. Axes (stratum, z, x, y).
+
+    Attributes:
+        spread: If they only undo censoring, the covariance of the `totals` given the numbers of people with each
+            stratum, z and x, which is Greenwood's. Axes (stratum, z, x, y, y).
+    """
 
     name: str
     totals: Floats
     squares: Floats
+    spread: Floats | None = None
 
     def mapped(self, change: Callable[[Floats], Floats]) -> Self:
         """Return the weights after their cells are selected or added up."""
-        return replace(self, totals=change(self.totals), squares=change(self.squares))
+        return replace(self, totals=change(self.totals), squares=change(self.squares), spread=None)
 
 
 @public

@@ -89,7 +89,7 @@ def can_be_analysed(z: int, x: int, y: int) -> bool:
 
 def count_jointly(data: object, names: Sequence[str], **reading: Unpack[Reading]) -> Joint:
     """Count the rows that have all these columns, with the checks and the options of `tabulate`."""
-    refuse_options(reading, "A graph names all the columns, and takes", "covariates", "event")
+    refuse_options(reading, "A graph names all the columns, and takes", "covariates", "event", "time")
     request = Request({}, **reading | {"covariates": names})
     with request.open(data) as source:
         tally, axes = margin(source, request.columns(source))

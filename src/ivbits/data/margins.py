@@ -52,7 +52,7 @@ def yardsticks(data: object, columns: str | Iterable[Names], **reading: Unpack[R
     groups = [[*map(str, as_list(group))] for group in as_list(columns)]
     if not groups or not all(groups):
         raise InputError("Name at least one column for each yardstick.")
-    refuse_options(reading, "A yardstick takes", "cluster", "covariates")
+    refuse_options(reading, "A yardstick takes", "cluster", "covariates", "time")
     request = Request({}, **reading | {"covariates": dict.fromkeys(chain(*groups))})
     found = Yardsticks()
     with request.open(data) as source:
@@ -94,7 +94,7 @@ def tabulate_two_samples(
     Raises:
         InputError: As `tabulate` does, or if the instrument's levels differ between the studies.
     """
-    refuse_options(reading, "Two samples take", "weight", "cluster", "covariates")
+    refuse_options(reading, "Two samples take", "weight", "cluster", "covariates", "time")
     request = Request({"instrument": instrument, "treatment": treatment, "outcome": outcome}, **reading)
     if any(len(as_list(names)) != 1 for names in (instrument, treatment, outcome)):
         raise InputError(

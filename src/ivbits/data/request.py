@@ -1,10 +1,12 @@
 """Checking what the user asked for, and matching it to the columns of the data."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import product
 from typing import Any, TypedDict, TypeVar
 
+from ivbits.core.numbers import real_number
 from ivbits.core.sizes import check_levels
 from ivbits.core.variable import Level, listed
 from ivbits.core.variable import as_list as as_list
@@ -37,6 +39,8 @@ class Reading(TypedDict, total=False):
     sheet: str | None
     encoding: str | None
     event: Level | None
+    time: str | None
+    horizon: float | None
 
 
 class Request:
@@ -61,11 +65,13 @@ class Request:
         sheet: str | None = None,
         encoding: str | None = None,
         event: Level | None = None,
+        time: str | None = None,
+        horizon: float | None = None,
         most_clusters: int = 1,
         inputs: Iterable[str] = (),
     ) -> None:
         given: dict[Any, Names | None] = {**named, "covariates": covariates, "cluster": cluster}
-        given |= {"count": count, "weight": weight, "probability": probability}
+        given |= {"count": count, "weight": weight, "probability": probability, "time": time}
         self.roles: list[tuple[Any, str]] = []
         for role, chosen in given.items():
             names = as_list(chosen)
@@ -73,10 +79,23 @@ class Request:
                 raise InputError(f"Name the column that holds the {role}.")
             if role not in VARIABLES and len(names) > (most_clusters if role == "cluster" else 1):
                 raise InputError(Parameter(role), f" cannot name {len(names)} columns.")
-            if role in ("cluster", "count", "weight") and names and probability is not None:
+            if role in ("cluster", "count", "weight", "time") and names and probability is not None:
                 known = " describes a known distribution, which has no "
                 raise InputError(Parameter("probability"), known, Parameter(role), ".")
             self.roles += [(role, str(name)) for name in names]
+        self.horizon = math.inf if horizon is None else real_number("horizon", horizon)
+        if (time is not None or horizon is not None) and (time is None or not 0 < self.horizon < math.inf):
+            raise InputError(
+                "A time to an event needs the column ",
+                Parameter("time"),
+                " and a positive ",
+                Parameter("horizon"),
+                " in its units. The outcome is then whether the event came by the horizon.",
+            )
+        if time is not None and len(as_list(named.get("outcome"))) != 1:
+            raise InputError(
+                "With ", Parameter("time"), ", one column is the outcome. Competing events are its levels."
+            )
         if decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
         self.names = list(dict.fromkeys([*(name for _, name in self.roles), *inputs]))
@@ -134,6 +153,8 @@ class Request:
             if rule:
                 column.cuts = rule if isinstance(rule, Cuts) else Cuts(())
                 check_levels(role, name, len(column.cuts.points) + 1)
+            if role == "time":
+                column.cuts, column.horizon = Cuts(()), self.horizon
             _refuse_guesses(column)
             columns.append(column)
         return columns

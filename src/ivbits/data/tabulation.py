@@ -31,6 +31,8 @@ def tabulate(
     encoding: str | None = None,
     outcome_rate: float | Sequence[float] | None = None,
     event: Level | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
 ) -> Table:
     """Count the people with each instrument, treatment and outcome.
 
@@ -56,6 +58,10 @@ def tabulate(
         outcome_rate: For a sample drawn on the outcome, as in a case-control study: the share of the population
             that has the event, or the least and the greatest that it may be.
         event: Which of the outcome's two levels is the event: the cases, whose share `outcome_rate` gives.
+        time: A column of times from the start, when the treatment is fixed, to an event or to censoring. The outcome
+            then says which event came, if any. Its levels beyond the first event are competing events.
+        horizon: With `time`, the outcome becomes whether the event came by then. Those who are seen that long, or to
+            their event, are weighted for the censored with the same instrument, treatment and covariates.
 
     Returns:
         The table. Each row is either in it or in its `left_out`.
@@ -84,6 +90,8 @@ def tabulate(
         sheet=sheet,
         encoding=encoding,
         event=event,
+        time=time,
+        horizon=horizon,
     )
     with request.open(data) as source:
         columns = request.columns(source)

@@ -82,6 +82,7 @@ def _figures(found: Findings) -> list[tuple[str, str, str]]:
             figures.append((section, caption, base64.b64encode(picture(draw, *results, kind="svg")).decode()))
 
     bounds, classical, tipping = found.bounds, found.classical, found.sensitivity
+    add("findings", "Each arm's risk over time, allowing for censoring.", plots.risk_curves, found.table)
     if bounds and classical:
         ladder = "; ".join(f"{name}: {span(pair)}" for name, pair in rungs(bounds, classical).items())
         caption = (

@@ -16,6 +16,7 @@ from ivbits.results.complier import ComplierEffect
 from ivbits.results.falsification import Falsification
 from ivbits.results.least import CommonEntropy, LeastInfluence
 from ivbits.results.potential_outcomes import PotentialOutcomes
+from ivbits.results.ratio import ComplierRatio
 from ivbits.results.result import Result, columns, document
 from ivbits.results.sensitivity import Sensitivity
 from ivbits.results.strength import Strength
@@ -37,6 +38,7 @@ class Findings(Result):
     no_complier: str | None = None
     balance: Balance | None = None
     worst_case: Bounds | None = None
+    complier_ratio: ComplierRatio | None = None
 
     @property
     def table(self) -> Table | Description:
@@ -66,7 +68,9 @@ class Findings(Result):
     def to_dict(self) -> dict[str, Any]:
         names = "falsification bounds unlimited common_entropy least_influence sensitivity strength balance classical"
         return document(
-            self.table, **self._pick(f"{names} potential_outcomes worst_case"), complier_effect=self.complier
+            self.table,
+            **self._pick(f"{names} potential_outcomes worst_case complier_ratio"),
+            complier_effect=self.complier,
         )
 
     def _rows(self) -> list[dict[str, Any]]:
@@ -101,6 +105,9 @@ class Findings(Result):
         if (effect := self.complier) is not None:
             ranges["complier effect, confidence set"] = effect.interval
             values |= {"complier effect": effect.estimate, "first-stage F": effect.first_stage_f}
+        if ratio := self.complier_ratio:
+            ranges[f"complier {ratio.estimand}, confidence set"] = ratio.interval
+            values[f"complier {ratio.estimand}"] = ratio.estimate
         if self.strength is not None:
             values["first-stage F"] = self.strength.statistic
         return [

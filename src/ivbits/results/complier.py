@@ -47,6 +47,33 @@ class Coefficient(Record):
 
 @public
 @dataclass(frozen=True)
+class Difference(Record):
+    """A difference between two groups' outcomes, and its confidence interval."""
+
+    value: float
+    interval: Pair
+
+
+@public
+@dataclass(frozen=True)
+class Adherence(Record):
+    """Who took the treatment in each of two arms, and two comparisons that are confounded by who chose to.
+
+    Attributes:
+        people: The numbers with each arm and treatment, in the order of their levels. They include the censored.
+        outcomes: Each arm's risk, or its mean, with no adjustment for covariates.
+        per_protocol: The treated against the untreated, among those who kept to their arm.
+        as_treated: The same among everyone. Each is by least squares, or None if a side has under 5 people.
+    """
+
+    people: tuple[tuple[int, ...], ...]
+    outcomes: tuple[float, ...]
+    per_protocol: Difference | None
+    as_treated: Difference | None
+
+
+@public
+@dataclass(frozen=True)
 class LocalEffect(Record):
     """The complier effect of one instrument alone, or in one subgroup, with no hidden confounder of the instrument."""
 
@@ -179,6 +206,8 @@ class ComplierEffect(Result):
         invalid: The most that were allowed to be invalid. Both sets then allow for that, and are empty if the data
             reject it. The estimate is the best fit to the rest, or NaN if the set is empty or unbounded. There is no
             `p_value`, `direct_effect` or `breakdown`, and every other figure still trusts all the instruments.
+        intention_to_treat: The effect of the second of two arms against the first, adjusted as `estimate` is.
+        adherence: For a sample with two arms and two treatments.
     """
 
     table: Any
@@ -216,6 +245,8 @@ class ComplierEffect(Result):
     learners: tuple[str, ...] = ()
     pleiotropy: Pleiotropy | None = None
     invalid: int | None = None
+    intention_to_treat: Difference | None = None
+    adherence: Adherence | None = None
 
     _shown = ("interval",)
 
@@ -237,6 +268,8 @@ class ComplierEffect(Result):
         ]
         for name, one in self._pick("two_stage ols first_stage reduced_form").items():
             rows += [] if one is None else [{"figure": name, "estimate": one.value, "error": one.error}]
+        if one := self.intention_to_treat:
+            rows.append({"figure": "intention_to_treat", "estimate": one.value, **columns(one.interval)})
         return rows
 
 

@@ -21,6 +21,8 @@ class Study(CrossFit):
     Printing a study describes it, and `description` has the same facts as data.
     """
 
+    pseudo: CrossFit | None = None  # If some are censored: everyone, with pseudo-observations.
+
     def influence(self, covariates: str | Iterable[str]) -> Benchmark:
         """Measure what a covariate, or a list of them, tells about the data beyond the other covariates.
 
@@ -62,7 +64,7 @@ class Study(CrossFit):
         study = type(self)(
             self._people, self._folds, self.learners, declared[..., : described.cells.shape[3]]
         )
-        everyone = self.with_lost
+        everyone, study.pseudo = self.with_lost, self.pseudo
         if everyone is not None and all(study.possible[rows.z, rows.x].all() for rows in everyone.batches()):
             study.keep_lost(
                 type(self)(everyone._people, everyone._folds, self.learners, study.empty_by_design)

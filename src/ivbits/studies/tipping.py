@@ -85,7 +85,7 @@ def _by_attrition(
     problem: Estimates, estimand: Estimand, threshold: float | None
 ) -> AttritionBreakdown | None:
     """Each value takes a search of its own, so this is found only if the lost are kept in."""
-    if threshold is None or problem.table.attrition is None:
+    if threshold is None or problem.table.attrition is None or problem.table.follow_up:
         return None
 
     def interval(reach: float) -> Pair:

@@ -28,6 +28,9 @@ class TableModel(Model):
         table.require_one_rate("The answer")
         self.described = table.masked()
         self._sample, (self._stratum, self._arm, self._treatment, self._outcome) = rows_of(table)
+        self._spread = table.weights.spread if table.weights else None
+        if self._spread is not None:  # The censored count too.
+            self._sample = Sample(np.ones(len(self._arm)), self._sample.mass)
 
     def instruments(self) -> tuple[str, ...]:
         return phrases(self.described.instrument)
@@ -38,7 +41,14 @@ class TableModel(Model):
         outcomes, treatments = coding.on_levels()
         if self.described.outcome_sample is not None:
             return _two_samples(self.described, outcomes, treatments)
-        return self._design(np.c_[outcomes[self._outcome], treatments[self._treatment]])
+        values, cell = outcomes[self._outcome], (self._stratum, self._arm, self._treatment)
+        if self._spread is not None:
+            # Stretched about each cell's risk, the outcomes have the variance of its pseudo-observations.
+            mass = self.described.mass
+            risk = normalised(mass, 3) @ outcomes
+            stretch = ratio(self._spread @ outcomes @ outcomes, mass.sum(axis=3) * risk * (1 - risk))
+            values = risk[cell] + np.sqrt(stretch.clip(0))[cell] * (values - risk[cell])
+        return self._design(np.c_[values, treatments[self._treatment]])
 
     def _design(self, responses: Floats) -> Design:
         strata, arms = Columns.of(responses, self._stratum), Columns.of(responses, self._arm)

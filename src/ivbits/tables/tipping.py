@@ -85,7 +85,7 @@ def breakdowns(problem: Problem, estimand: Estimand, threshold: float | None) ->
 
 
 def _by_attrition(problem: Problem, estimand: Estimand, threshold: float) -> AttritionBreakdown | None:
-    if problem.table.with_lost is None:
+    if problem.table.with_lost is None or problem.table.follow_up:
         return None
 
     def interval(limit: float) -> Pair | None:

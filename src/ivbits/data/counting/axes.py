@@ -13,6 +13,7 @@ from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS, Tally
 from ivbits.data.labels.bins import Cuts, InformativeCuts, Quantiles
 from ivbits.data.labels.column import VARIABLES, Column, Raw
 from ivbits.data.labels.levels import label_levels
+from ivbits.data.survival.horizon import outcome_of
 from ivbits.errors import InputError
 
 
@@ -45,7 +46,7 @@ def axes_of(tally: Tally) -> dict[Column, Axis]:
             axis = _most_informative(column, axis, rest[1], tally.groups.rows[tally.kept], column.rule.bins)
         if column.role == "outcome":
             variable = replace(axis.variable.with_event(column.event), extent=tally.extent(column))
-            axis = replace(axis, variable=variable)
+            axis = replace(axis, variable=outcome_of(variable, tally.clock) if tally.clock else variable)
         axes[column] = axis
     return axes
 

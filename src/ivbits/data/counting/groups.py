@@ -43,7 +43,12 @@ class Groups:
 def count(source: Source, frame: Frame, columns: Sequence[Column]) -> Groups:
     """Count the rows by all the columns together."""
     keyed, figures = _with_figures(with_keys(frame, columns), columns)
-    return _aggregate(source, keyed, [column.key for column in columns], figures)
+    return _aggregate(source, keyed, _keys(columns), figures)
+
+
+def _keys(columns: Sequence[Column]) -> list[str]:
+    """Each time to an event makes a group of its own."""
+    return [one.key for one in columns] + [f"{one.key}_number" for one in columns if one.role == "time"]
 
 
 def count_each(
@@ -51,7 +56,7 @@ def count_each(
 ) -> dict[Column, Groups]:
     """Count by the shared columns and one of `each` at a time, in one pass."""
     keyed, figures = _with_figures(with_keys(frame, [*shared, *each]), shared)
-    keys = [column.key for column in shared]
+    keys = _keys(shared)
     if isinstance(keyed, nw.DataFrame):
         # The columns are in memory, where stacking them would only make a large copy.
         return {column: _aggregate(source, keyed, [*keys, column.key], figures) for column in each}
@@ -105,5 +110,7 @@ def _with_figures(keyed: Frame, columns: Sequence[Column]) -> tuple[Frame, list[
 
 def _aggregate(source: Source, keyed: Frame, keys: list[str], figures: list[str]) -> Groups:
     totals = [{"least": nw.min, "most": nw.max}.get(name.split("_")[0], nw.sum)(name) for name in figures]
-    fetched = source.fetch(keyed.select(keys + figures).group_by(keys).agg(totals).head(MOST_GROUPS + 1))
+    groups = keyed.select(keys + figures).group_by(keys).agg(totals).head(MOST_GROUPS + 1)
+    # Weights for censoring add up alike only in one order.
+    fetched = source.fetch(groups.sort(keys) if keys[-1].endswith("_number") else groups)
     return Groups(fetched, whole=len(fetched["rows"]) <= MOST_GROUPS)

@@ -42,7 +42,7 @@ _RULES: dict[Flaw, tuple[str | Parameter, ...]] = {
         ".",
     ),
 }
-_PLURALS = {"count": "counts", "weight": "weights", "probability": "probabilities"}
+_PLURALS = {"count": "counts", "weight": "weights", "probability": "probabilities", "time": "times"}
 
 
 class Tally:
@@ -53,10 +53,12 @@ class Tally:
         index: Which of those each group has.
         meanings: What each of those means: a level or None or, in a measured column, a bin or a `Flaw`.
         kept: The groups that go into the table.
+        clock: The column of times to an event, if there is one.
     """
 
     def __init__(self, source: Source, groups: Groups, columns: Sequence[Column]) -> None:
         self.source, self.groups, self.columns = source, groups, columns
+        self.clock = next((column for column in columns if column.role == "time"), None)
         self.values: dict[Column, list[Raw]] = {}
         self.index: dict[Column, Indices] = {}
         self.meanings: dict[Column, list[Any]] = {}
@@ -86,7 +88,7 @@ class Tally:
             {
                 (column, meaning): why
                 for (column, meaning), why in self._reasons.items()
-                if column.role != "outcome" or meaning == Flaw.OUTSIDE
+                if column.role not in ("outcome", "time") or meaning == Flaw.OUTSIDE
             }
         )
         return everyone

@@ -24,7 +24,7 @@ from ivbits.data.labels.spelling import MISSING_WORDS, SPACES, fold
 from ivbits.data.readers.source import Field, Frame
 
 Role = Literal[
-    "instrument", "treatment", "outcome", "covariates", "cluster", "count", "weight", "probability"
+    "instrument", "treatment", "outcome", "covariates", "cluster", "count", "weight", "probability", "time"
 ]
 Raw = int | float | str | None
 
@@ -60,6 +60,7 @@ class Column:
             more levels than a table could hold. Also "complete" if no row may lack it and, in a formula, "formula"
             for an instrument, "term" for a term's input, and "words" for a frame's text.
         numeric: Whether it is read as plain numbers, should it turn out to be continuous.
+        horizon: Of a time to an event.
     """
 
     name: str
@@ -76,6 +77,7 @@ class Column:
     notes: tuple[str, ...] = ()
     uses: frozenset[str] = frozenset()
     numeric: bool = False
+    horizon: float = math.inf
 
     @property
     def measured(self) -> bool:
@@ -141,8 +143,9 @@ class Column:
         codes = [code for code in self.missing_values if isinstance(code, int | float) and not self.dates]
         flaws = [(number == self.field.as_stored(float(code)), Flaw.MISSING) for code in codes]
         flaws.append((number.abs() > AMOUNTS.get(self.role, sys.float_info.max / 4), Flaw.TOO_LARGE))
-        if self.cuts is None:
+        if self.role not in VARIABLES:
             flaws.append((number < 0, Flaw.NEGATIVE))
+        if self.cuts is None:
             counts = self.role == "count"
             flaws.append((number != number.floor(), Flaw.FRACTIONAL) if counts else (number == 0, Flaw.ZERO))
             state = nw.lit(0)

@@ -53,7 +53,7 @@ def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_los
             axes[name] = np.searchsorted(occurring, np.ravel_multi_index(own, shape))
         elif axis.variable:
             axes[name] = own[0] if own else np.zeros(len(batch), np.intp)
-    named = [column for column in decoders if column.role in VARIABLES]
+    named = [column for column in decoders if column.role in (*VARIABLES, "time")]
     count = np.rint(batch["rows"]).astype(np.intp)
     weight = next((numbers[column] for column in decoders if column.role == "weight"), 1.0)
     clusters = [levels[column] for column in decoders if column.role == "cluster"]

@@ -19,6 +19,7 @@ class People:
         sizes: The number of levels of each covariate that has them.
         with_lost: The rows together with those that lack only an outcome, if there are any and all have a place.
         table: The same people as `tabulate` counts them, if a table can hold all that the study knows.
+        pseudo: If some are censored, all the rows, with pseudo-observations and no weights for censoring.
     """
 
     store: Store
@@ -28,6 +29,7 @@ class People:
     sizes: dict[str, int]
     with_lost: Store | None = None
     table: Table | None = None
+    pseudo: Store | None = None
 
     @property
     def always_levels(self) -> list[str]:

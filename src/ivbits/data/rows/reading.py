@@ -24,6 +24,7 @@ from ivbits.data.rows.covariates import check_use, refuse_copies, refuse_wild
 from ivbits.data.rows.decoding import Decoders, batches
 from ivbits.data.rows.people import AXES, People
 from ivbits.data.rows.store import Rows, Store
+from ivbits.data.survival.rows import at_horizon, followed
 from ivbits.errors import InputError, Parameter
 
 MOST_SAMPLE_ROWS = 200_000
@@ -67,24 +68,31 @@ def read_people(
     if instruments and described.instrument:
         check_instrument(described)
 
+    covariates = {column.name: one for column, one in alone.items() if column.name in described.covariates}
+    numeric = tuple(name for name, one in covariates.items() if one.is_numeric)
     most = _MOST_SAMPLE_VALUES / len(columns)
     drawn, size = min(MOST_SAMPLE_ROWS, most), min(_BATCH_ROWS, int(most))
-    rows, everyone = batches(tally, decoders, roles, size), None
+    rows, everyone, pseudo = batches(tally, decoders, roles, size), None, None
+    if clock := tally.clock:
+        amounts = {*numeric} - {*described.fixed_effects}
+        described, seen, whole = followed(rows, described, clock, amounts)
+        rows = iter([seen])
+        pseudo = Store([whole], drawn / tally.size, rng) if len(seen) < len(whole) else None
     if outcome_rate:
         rows = _at_rate(rows, tally, roles["y"], outcome_rate)
         described = replace(described, outcome_rate=(outcome_rate,) * 2, weight=described.weight or BY_RATE)
-    store = Store(rows, drawn / tally.size, rng)
+    store = Store(rows, drawn / described.n, rng)
     if described.lost and not outcome_rate:
         with suppress(InputError):  # Only an analysis that needs them should refuse.
             place_lost(tally, axes)
             wider = tally.with_lost
             clusters = {column: Decoder(wider, column) for column in columns if column.role == "cluster"}
             rows = batches(wider, decoders | clusters, roles, size, marks_lost=True)
+            if clock:
+                rows = (at_horizon(one, described.outcome, clock) for one in rows)
             # A fixed seed leaves `rng` as it would be with no one lost.
             everyone = Store(rows, drawn / wider.size, np.random.default_rng(0))
 
-    covariates = {column.name: one for column, one in alone.items() if column.name in described.covariates}
-    numeric = tuple(name for name, one in covariates.items() if one.is_numeric)
     refuse_wild(store, numeric)
     refuse_copies(store.sample, described)
     return People(
@@ -99,6 +107,7 @@ def read_people(
         },
         everyone,
         None if covariates or separate or len(described.clusters) > 1 else _table(tally, axes, outcome_rate),
+        pseudo,
     )
 
 

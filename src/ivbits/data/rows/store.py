@@ -82,6 +82,11 @@ def _mapped(batches: Sequence[Rows], combine: Any) -> Rows:
     return Rows(**made)
 
 
+def joined(batches: Iterable[Rows]) -> Rows:
+    """Return the batches as one."""
+    return _mapped([*batches], np.concatenate)
+
+
 def _canonical(rows: Rows) -> Rows:
     """Sort the rows by their values, so that the folds do not depend on the order of a file."""
     columns: list[NDArray[Any]] = [rows.weight, *rows.clusters.T, *rows.axes.values()]
@@ -110,7 +115,7 @@ class Store:
             drawn.append(rows.some(0, chosen).pieces(chosen[chosen > 0]))
             if len(rest := rows.some(chosen, rows.count)):
                 (self._spill if self._held else self._held.append)(rest)
-        self.sample = _canonical(_mapped(drawn, np.concatenate))
+        self.sample = _canonical(joined(drawn))
 
     def _spill(self, rows: Rows) -> None:
         if not self._offsets:

@@ -3,6 +3,7 @@
 from ivbits.report.plots.arms import overlap
 from ivbits.report.plots.complier import complier_contour
 from ivbits.report.plots.curves import confounding_curve, influence_curve, leakage_curve
+from ivbits.report.plots.follow_up import horizons, risk_curves
 from ivbits.report.plots.graph import graph
 from ivbits.report.plots.ranges import ladder, ranking
 from ivbits.report.plots.surfaces import influence_contour, limit_map
@@ -13,6 +14,7 @@ __all__ = [
     "complier_contour",
     "confounding_curve",
     "graph",
+    "horizons",
     "influence_contour",
     "influence_curve",
     "ladder",
@@ -20,6 +22,7 @@ __all__ = [
     "limit_map",
     "overlap",
     "ranking",
+    "risk_curves",
     "trade_off",
     "variant_scatter",
 ]

@@ -3,7 +3,7 @@
 from typing import cast
 
 from ivbits.core.public import words
-from ivbits.report.text import checks, complier, effect, pleiotropy, sensitivity
+from ivbits.report.text import checks, complier, effect, pleiotropy, ratio, sensitivity, trial
 from ivbits.report.text.assumptions import fine_print, statement
 from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
 from ivbits.report.text.estimand import question
@@ -34,6 +34,8 @@ def subject(found: Findings) -> str:
         found.bounds.estimand if found.bounds else cast(ComplierEffect, found.complier).units,
     )
     instrument = "none" if len(data.instrument) == 1 else data.instrument.name
+    if found.complier and found.complier.intention_to_treat:
+        instrument += " ({1} against {0})".format(*data.instrument.levels)
     return joined(
         f"T{question(asked)[1:]}, in {people(data)}. Instrument: {instrument}.", account(data).design
     )
@@ -78,10 +80,14 @@ def _verdicts(found: Findings) -> Blocks:
         checks.placebos(found.balance),
     ]
     if local:
-        said += pleiotropy.sign(local) * pleiotropy.leads(local), complier.doubts(local)
+        said += (
+            pleiotropy.sign(local) * pleiotropy.leads(local),
+            complier.doubts(local),
+            trial.kaplan_meier(local),
+        )
         if bounds and (asked := question(local.units)) != question(bounds.estimand):
             said.append(f"The LATE is {asked}.")
-        elif bounds and bounds.estimand.is_ratio:
+        elif found.complier_ratio or (bounds and bounds.estimand.is_ratio):
             said.append("The LATE is a difference, and not a ratio.")
     if found.no_complier:
         said.append(f"No complier effect. {found.no_complier}")
@@ -105,11 +111,17 @@ def _verdicts(found: Findings) -> Blocks:
 def _asides(found: Findings) -> list[str]:
     """Return what is worth any room that the screen has left, the most useful first."""
     local, tipping = found.complier, found.sensitivity
-    said = [sensitivity.by_attrition(tipping), sensitivity.yardsticks(tipping)] if tipping else []
+    said = [ratio.basis(found.complier_ratio)] if found.complier_ratio else []
+    said += [sensitivity.by_attrition(tipping), sensitivity.yardsticks(tipping)] if tipping else []
     if local:
         # With two arms and nothing to adjust for, two-stage least squares is the estimate itself.
         differs = account(found.table).covariates or local.rank > 1
-        said += complier.linear_model(local) * bool(differs), complier.average(local)
+        said += (
+            complier.linear_model(local) * bool(differs),
+            trial.arms(local),
+            trial.confounded(local),
+            complier.average(local),
+        )
     return [
         *said,
         "Overturned by: the confounding or leak that could cost the interval its sign.",
@@ -133,11 +145,12 @@ def sections(found: Findings) -> dict[str, Blocks]:
     warned = (
         "Do not rely on this: it rests on assumptions that were falsified." if instrument_fails(found) else ""
     )
+    ratios = [ratio.headline(one), f"  {ratio.basis(one)}"] if (one := found.complier_ratio) else []
     every: dict[str, Blocks] = {
         "findings": table_of_findings(found),
         "verdict": _verdicts(found),
         "asked": asked,
-        "complier": [warned, *complier.about_compliers(local)] if local else [],
+        "complier": [warned, *complier.about_compliers(local), *ratios] if local else [],
         "effect": effect.about_bounds(bounds) if bounds else [],
         "overturn": [*overturn, need(found.least_influence), need(found.common_entropy)],
         "design": [

@@ -139,6 +139,11 @@ def _along(variable: Variable) -> str:
 
 def _missing_outcomes(assumed: Assumptions, data: Data) -> Stated:
     y, limit = data.outcome.name, assumed.attrition
+    if limit is None and data.follow_up:
+        return "independent censoring", joined(
+            f"Censoring is unrelated to the outcome and to hidden factors, within each arm and treatment{given(data)}.",
+            "Any rows left out are taken as missing completely at random." if rows_left_out(data) else "",
+        )
     if limit is None or not data.lost:
         if data.left_out.get(f"missing {y}") or data.lost:
             said = "missing completely at random"
@@ -146,7 +151,7 @@ def _missing_outcomes(assumed: Assumptions, data: Data) -> Stated:
         return "", (f"No one's {y} is missing." if limit is not None else "")
     near = f"differs by at most {limit:g} from that of the rest"
     return (f"the risk of those with missing outcomes {near}" if limit < 1 else ""), joined(
-        f"Those whose {y} is missing are kept in, and",
+        f"Those whose {y} is missing{' or censored' * bool(data.follow_up)} are kept in, and",
         "could have had any."
         if limit == 1
         else f"their risk {near} with the same arm and treatment{given(data)}.",

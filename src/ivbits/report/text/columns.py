@@ -6,8 +6,8 @@ from functools import singledispatch
 from string import ascii_lowercase
 
 from ivbits.errors import InputError
-from ivbits.report.text import checks, complier, pleiotropy
-from ivbits.report.text.data import Data, account, caveats
+from ivbits.report.text import checks, complier, pleiotropy, ratio, trial
+from ivbits.report.text.data import Data, account, caveats, everyone
 from ivbits.report.text.estimand import question
 from ivbits.report.text.findings import DISAGREE, FALSIFIED, Row, rows
 from ivbits.report.text.layout import Grid, joined, listed
@@ -15,6 +15,7 @@ from ivbits.report.text.numbers import down, figure, level, p_text
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.complier import ComplierEffect
+from ivbits.results.ratio import ComplierRatio
 
 # A row's quantity, and which of its further figures it gives, if any.
 Label = tuple[str, str]
@@ -51,6 +52,11 @@ def _of_complier_effect(effect: ComplierEffect) -> Column:
 
 
 @column.register
+def _of_ratio(found: ComplierRatio) -> Column:
+    return column(Findings(complier=found.difference, balance=found.difference.balance, complier_ratio=found))
+
+
+@column.register
 def _of_bounds(bounds: Bounds) -> Column:
     found = column(Findings(bounds.falsification, bounds))
     limit = ", with the limit" * bounds.assumptions.limited
@@ -66,6 +72,7 @@ def _of_analysis(found: Findings) -> Column:
             facts[f"{name.capitalize()}{' (SE)' * sampled}"] = (
                 figure(one.value) + f" ({figure(one.error)})" * sampled
             )
+        facts |= {f"{name.capitalize()} (confounded)": one for name, one in trial.comparisons(effect).items()}
         if effect.first_stage_f is not None:
             facts["First-stage effective F"] = f"{effect.first_stage_f:,.1f}"
         notes += (
@@ -73,6 +80,9 @@ def _of_analysis(found: Findings) -> Column:
             pleiotropy.disagreement(effect),
             pleiotropy.sign(effect) * pleiotropy.leads(effect),
             complier.doubts(effect),
+            trial.arms(effect),
+            trial.kaplan_meier(effect),
+            ratio.basis(found.complier_ratio) if found.complier_ratio else "",
         )
     if bounds:
         notes.append(f"The bounds are on {question(bounds.estimand)}.")
@@ -126,7 +136,7 @@ def _about(data: Data) -> dict[str, str]:
         "Outcome": data.outcome.name,
         "Treatment": data.treatment.name,
         "Instrument": "none" if len(data.instrument) == 1 else data.instrument.name,
-        "People": "known distribution" if data.exact else f"{data.n:,}",
+        "People": "known distribution" if data.exact else f"{everyone(data):,}",
     }
 
 

@@ -4,7 +4,7 @@ import math
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.public import words
-from ivbits.report.text import pleiotropy
+from ivbits.report.text import pleiotropy, trial
 from ivbits.report.text.assumptions import statement
 from ivbits.report.text.checks import caveats_without_arms, placebos
 from ivbits.report.text.data import account, p_note
@@ -200,6 +200,8 @@ def about_compliers(found: ComplierEffect) -> list[str]:
     """Give the estimate, and all that explains it."""
     limit = found.limit
     return [
+        trial.intention_to_treat(found),
+        *indented(trial.arms(found), trial.kaplan_meier(found)),
         headline(found),
         *indented(
             f"This is {question(found.units)}. {average(found)}",
@@ -208,8 +210,9 @@ def about_compliers(found: ComplierEffect) -> list[str]:
             linear_model(found),
             first_stage(found),
             f"Intention to treat (the reduced form): {_coefficient(found, found.reduced_form)}."
-            if found.per_instrument
+            if found.per_instrument and not found.intention_to_treat
             else "",
+            trial.confounded(found),
             _method(found) * (found.invalid is None),
             _agreement(found),
             "" if pleiotropy.leads(found) else pleiotropy.sign(found),

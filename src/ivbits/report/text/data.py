@@ -7,6 +7,7 @@ from functools import singledispatch
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import SCARCE, Description
+from ivbits.core.follow_up import CENSORED
 from ivbits.core.public import words
 from ivbits.core.table import Table
 from ivbits.report.text.layout import joined, listed, paragraphs
@@ -152,12 +153,17 @@ def _overlap(study: Description) -> tuple[str, float]:
     ), scarce
 
 
+def everyone(data: Data) -> int:
+    """Count the people with an outcome, and any who were censored."""
+    return (data.n or 0) + data.left_out.get(CENSORED, 0)
+
+
 def people(data: Data) -> str:
     """Say how many people there are."""
     if data.exact:
         return "a known distribution"
     return joined(
-        f"{data.n:,} people",
+        f"{everyone(data) if data.attrition is None else data.n:,} people",
         f"with an outcome and {data.lost:,} without" if data.attrition is not None else "",
         "in two samples" if data.outcome_sample is not None else "",
     )
@@ -176,7 +182,8 @@ def p_note(data: Data, p_value: float) -> str:
 def rows_left_out(data: Data) -> str:
     """Count the rows left out by their reason, without those whose missing outcomes are allowed for."""
     kept, counts = 0 if data.attrition is None else data.lost, dict(data.left_out)
-    for name in data.outcome.name, *data.outcome.name.split(", "):
+    kept = max(kept - counts.pop(CENSORED, 0), 0)
+    for name in data.outcome.name, *data.outcome.name.split(", "), data.follow_up and data.follow_up.time:
         if (reason := f"missing {name}") in counts:
             counts[reason], kept = max(counts[reason] - kept, 0), max(kept - counts[reason], 0)
     reasons = "; ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
@@ -187,6 +194,9 @@ def caveats(data: Data) -> list[str]:
     """Return what any result must say about how its data were read and fitted."""
     return [
         rows_left_out(data),
+        f"{data.follow_up.censored:,} were censored. The treatment is taken as fixed at time 0."
+        if data.follow_up
+        else "",
         *data.notes,
         f"The treatment {data.treatment.name} was binned. That assumes no effect within a bin, and can "
         "falsify a sound instrument."

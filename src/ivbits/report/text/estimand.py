@@ -29,7 +29,7 @@ def measure(asked: Estimand | Units) -> str:
         cut = str(outcome.levels[events[0]])[1:].split(", ")[0]  # As its label has it, which may be a date.
         return f"the chance of {outcome.name} {'>' if outcome.closed == 'right' else '≥'} {cut}"
     others = "".join(f" or {outcome.levels[event]}" for event in events[1:])
-    return f"the chance of {outcome.phrase(events[0])}{others}"
+    return f"the chance of {outcome.phrase(events[0])}{others}{outcome.by and f' by {outcome.by}'}"
 
 
 def question(asked: Estimand | Units) -> str:

@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.variable import as_list
-from ivbits.report.text import complier, pleiotropy
+from ivbits.report.text import complier, pleiotropy, ratio
 from ivbits.report.text.assumptions import MONOTONICITY, names
 from ivbits.report.text.data import account
 from ivbits.report.text.effect import reported
@@ -46,6 +46,36 @@ def instrument_fails(found: Findings) -> bool:
 def _of_compliers(found: Findings, *, exchangeable: bool) -> list[str]:
     linear = "an instrument whose mean is linear in the covariates" if account(found.table).linear else ""
     return [*names(Assumptions(exchangeable=exchangeable), found.table), MONOTONICITY, linear]
+
+
+def _intention_to_treat(found: Findings) -> Row | None:
+    if not (found.complier and (one := found.complier.intention_to_treat)):
+        return None
+    unneeded = MONOTONICITY, names(Assumptions(), found.table)[0]  # That is the exclusion restriction.
+    assumes = [name for name in _of_compliers(found, exchangeable=True) if name not in unneeded]
+    return Row(
+        "Intention to treat",
+        figure(one.value),
+        confidence_set([one.interval]),
+        assumes,
+        "spans 0" if math.prod(one.interval) <= 0 else "confounding",
+    )
+
+
+def _ratio(found: Findings) -> Row | None:
+    """A ratio is above 1 if the difference is above 0, so the same things overturn both."""
+    if not ((one := found.complier_ratio) and (local := _compliers(found))):
+        return None
+    spans = one.interval[0] <= 1 <= one.interval[1]
+    return Row(
+        ratio.name(one),
+        ratio.estimate(one),
+        confidence_set(one.confidence_set),
+        [*local.assumes, ratio.assumed(one)],
+        "spans 1"
+        if spans and local.overturned not in (FALSIFIED, DISAGREE)
+        else local.overturned.replace("spans 0", "a slight bias"),
+    )
 
 
 def _compliers(found: Findings) -> Row | None:
@@ -175,7 +205,16 @@ def _any_missing_outcomes(found: Findings) -> Row | None:
     return _bounded(found, found.worst_case, "  worst-case missing") if found.worst_case else None
 
 
-_ROWS = (_compliers, _compliers_under_limit, _some_invalid, _no_limit, _under_limit, _any_missing_outcomes)
+_ROWS = (
+    _intention_to_treat,
+    _ratio,
+    _compliers,
+    _compliers_under_limit,
+    _some_invalid,
+    _no_limit,
+    _under_limit,
+    _any_missing_outcomes,
+)
 
 
 def rows(found: Findings) -> list[Row]:

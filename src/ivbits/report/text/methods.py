@@ -79,6 +79,8 @@ def methods(found: Findings) -> tuple[str, list[str]]:
         f"We used ivbits {__version__}, which builds on Jiang and Kocaoglu (2024).",
         about.design,
         *about.fitting,
+        "Censoring was allowed for by inverse-probability weights within each arm and treatment, from Kaplan–Meier "
+        "curves or, given a study's covariates, Cox models." * bool(found.table.follow_up),
         _of_complier(found.complier) if found.complier else "",
         _of_bounds(found.bounds) if found.bounds else "",
         "Monotonicity was also tested on the outcome's whole distribution, after Kitagawa (2015), at half the level."

@@ -13,6 +13,7 @@ from ivbits.complier.estimator import Design, NoVariation, moment_of
 from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, is_shared, level_columns
 from ivbits.complier.projection import Columns
 from ivbits.core.arrays import Indices
+from ivbits.core.follow_up import pseudo_name
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS
 from ivbits.errors import InputError, Parameter
@@ -36,10 +37,11 @@ _MOST_NAMED, _MOST_SITES = 12, 100
 
 
 class StudyModel(Model):
-    """A study's `Model`."""
+    """A study's `Model`. With censoring, its rows are those of the study of `pseudo`-observations."""
 
-    def __init__(self, study: CrossFit) -> None:
-        self._study, self.described, self._people = study, study.description, sample_of(study).count
+    def __init__(self, study: CrossFit, pseudo: CrossFit | None = None) -> None:
+        self._study, self.described, self._pseudo = pseudo or study, study.description, pseudo is not None
+        self._people = sample_of(self._study).count
 
     def instruments(self) -> tuple[str, ...]:
         return instruments_of(self._study)[2]
@@ -54,6 +56,8 @@ class StudyModel(Model):
             numbers_of(study, variable.name) if values is None else values[gathered(study, attrgetter(axis))]
             for variable, values, axis in wanted
         ]
+        if self._pseudo:
+            responses[0] = np.sum([numbers_of(study, pseudo_name(at)) for at in coding.units.events], axis=0)
         design, first = study_design(study, np.column_stack(responses)), described.instruments[0]
         if not _varies(design):
             raise _collinear(study)

@@ -1,0 +1,43 @@
+"""What results say about a time to an event."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ivbits.core.arrays import Floats
+from ivbits.core.public import public
+
+CENSORED = "censored"  # The reason in `left_out`.
+BY_CENSORING = "1/P(uncensored)"  # The name of the weights, if there are no others.
+
+
+@public
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """How people were followed to the horizon. It holds no one's own time.
+
+    Attributes:
+        time: The column of times.
+        censored: How many left before the horizon with no event. They are not in `n`, but they set the weights.
+        people: Everyone, censored or not. Axes (z, x).
+        times: Equal steps from 0 to the horizon.
+        risks: Each level's chance by those times, if censoring may depend on arm, treatment and covariates. Axes
+            (arm, time, level). If the arms are many or one is tiny, there is one for everyone.
+        kaplan_meier: The same from the arm alone: Kaplan and Meier's risk, or Aalen and Johansen's.
+    """
+
+    time: str
+    horizon: float
+    censored: int
+    people: Floats
+    times: Floats
+    risks: Floats
+    kaplan_meier: Floats
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain data."""
+        return {name: one.tolist() if hasattr(one, "tolist") else one for name, one in vars(self).items()}
+
+
+def pseudo_name(level: int) -> str:
+    """Name the pseudo-observations of an outcome's level among a study's numbers. No column starts with a space."""
+    return f" pseudo {level}"
