@@ -26,6 +26,7 @@ NAMES = (
     "means",
     "twins",
     "seed",
+    "study_speed",
     "edges",
     "adjusting",
     "complier",

@@ -28,9 +28,16 @@ def frame_and_formula(rows, effects, instruments, seed=0):
     columns = {f"v{at}": random.normal(size=rows) for at in range(5)}
     columns |= {f"f{at}": random.integers(levels, size=rows) for at, levels in enumerate(effects)}
     z = random.binomial(1 + (instruments > 1), 0.4, (instruments, rows))
-    shared = columns["v0"] + random.normal(size=rows) + sum(np.sin(columns[f"f{at}"]) for at in range(len(effects)))
+    shared = (
+        columns["v0"]
+        + random.normal(size=rows)
+        + sum(np.sin(columns[f"f{at}"]) for at in range(len(effects)))
+    )
     x = z.sum(axis=0) / np.sqrt(instruments) + shared + random.normal(size=rows)
-    columns |= {f"z{at}": one for at, one in enumerate(z)} | {"x": x, "y": x + shared + random.normal(size=rows)}
+    columns |= {f"z{at}": one for at, one in enumerate(z)} | {
+        "x": x,
+        "y": x + shared + random.normal(size=rows),
+    }
     parts = [" + ".join(name for name in columns if name[0] == kind) for kind in "vfz"]
     return pd.DataFrame(columns), " | ".join(filter(None, [f"y ~ {parts[0]}", parts[1], f"x ~ {parts[2]}"]))
 

@@ -168,7 +168,7 @@ def _of_mean(twins: Twins, law: Any, amount: Any, limits: Any) -> float:
 
 
 def _of_compliers(twins: Twins, law: Any, outcome: Any, noise: float = 0.0) -> float:
-    """Return the moment's bias over the most that docs/complier.md allows: the LATE's or the linear one's."""
+    """Return the moment's bias over the most that docs/proofs/complier.md allows: the LATE's or the linear one's."""
     pair, reaches = (np.arange(2)[:, None, None], outcome), []
     seen = [_given(law, one, _U, _Z, _X, _Y) for one in pair]
     for scales in ((1 / (seen[0] * (1 - seen[0])), 1), (1, 1)):

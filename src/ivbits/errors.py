@@ -18,9 +18,10 @@ class Parameter:
 class InputError(ValueError):
     """The data or an argument cannot be used. The message names the cause.
 
-    >>> error = InputError("Name the code in ", Parameter("missing"), ".")
-    >>> str(error), error.parameters
-    ('Name the code in missing.', ('missing',))
+    Examples:
+        >>> error = InputError("Name the code in ", Parameter("missing"), ".")
+        >>> str(error), error.parameters
+        ('Name the code in missing.', ('missing',))
     """
 
     def __init__(self, *parts: str | Parameter) -> None:

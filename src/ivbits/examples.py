@@ -67,8 +67,9 @@ def example(name: str) -> Table:
 
     Levels are 0 for no and 1 for yes; the genotype has levels 0, 1 and 2. `Table.source` gives the credit.
 
-    >>> example("lipid").n
-    337
+    Examples:
+        >>> example("lipid").n
+        337
     """
     if name not in EXAMPLE_NAMES:
         raise InputError(f"There is no example named {name!r}. The examples are {', '.join(EXAMPLE_NAMES)}.")

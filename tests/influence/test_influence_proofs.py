@@ -1,4 +1,4 @@
-"""The lemmas of docs/influence.md, each against brute force."""
+"""The lemmas of docs/proofs/influence.md, each against brute force."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The closed forms of docs/means.md, against brute force and against sharp values."""
+"""The closed forms of docs/proofs/means.md, against brute force and against sharp values."""
 
 import numpy as np
 import pytest

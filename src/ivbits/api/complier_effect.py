@@ -52,7 +52,7 @@ def complier_effect(  # type: ignore[misc]
             an amount, it is Wald's ratio for each unit, in a log-linear or a logistic model. By default the difference.
         like: A covariate of a study, or a list taken together. A hidden confounder as strong may move the
             instrument and the outcome.
-        times: How many times the variance that `like` explains the confounder may explain.
+        times: How many twins of `like` the confounder may amount to: about that multiple of the variance it explains.
         share: In place of `like`, the partial R² that it may have with both the instrument and the outcome, or a
             pair: the instrument's and the outcome's.
         invalid: The most instruments, of several such as genetic variants, that may have a direct effect on the

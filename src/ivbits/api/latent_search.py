@@ -41,10 +41,11 @@ def latent_search(
     Returns:
         The estimate, and the measures of every run.
 
-    >>> import ivbits
-    >>> search = ivbits.latent_search(ivbits.example("asia"), grid=10)
-    >>> search.entropy.shape
-    (100,)
+    Examples:
+        >>> import ivbits
+        >>> search = ivbits.latent_search(ivbits.example("asia"), grid=10)
+        >>> search.entropy.shape
+        (100,)
     """
     if not isinstance(table, Table):
         raise InputError(f"table must be a Table, such as tabulate returns, not a {type(table).__name__}.")

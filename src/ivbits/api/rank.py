@@ -34,17 +34,21 @@ def rank(
 
     Args:
         data: A file or a data frame, as for `tabulate`.
+        candidates: The columns that may be instruments.
+        treatment: A column, or a list whose levels are merged.
+        outcome: Likewise.
         alpha: The chance that any confidence limit, and so any settled ordering, is wrong.
         relevance_alpha: The chance that any candidate with no link to the treatment counts as relevant.
         budget: A multiple of the default work for each candidate.
         rng: A seed or a generator for the shuffles and draws.
         **reading: `count`, `probability`, `covariates`, `bins` and the other options of `tabulate`.
 
-    >>> import ivbits
-    >>> model = ivbits.simulate.candidates(confounding=(0.1, 0.3), rng=0)
-    >>> ranking = ivbits.rank(model.rows(20_000, rng=0), candidates=["z1", "z2"], treatment="x", outcome="y")
-    >>> ranking.best in model.valid
-    True
+    Examples:
+        >>> import ivbits
+        >>> model = ivbits.simulate.candidates(confounding=(0.1, 0.3), rng=0)
+        >>> ranking = ivbits.rank(model.rows(20_000, rng=0), candidates=["z1", "z2"], treatment="x", outcome="y")
+        >>> ranking.best in model.valid
+        True
     """
     from tqdm.auto import tqdm
 

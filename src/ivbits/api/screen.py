@@ -46,6 +46,10 @@ def screen(
     is then part of the hidden confounder, and `confounding` must allow for it.
 
     Args:
+        data: A file or a data frame, as for `tabulate`.
+        candidates: The columns that may be instruments.
+        treatment: A column, or a list whose levels are merged.
+        outcome: Likewise.
         confounding: The most entropy, in bits, of the hidden confounder. None tests the classical model.
         influence: The most influence of it, as in `Assumptions`.
         control: What `alpha` limits: the chance of falsifying any sound candidate ("family", by Holm's method),

@@ -11,7 +11,7 @@ from ivbits.complier.anderson_rubin import NEGLIGIBLE
 from ivbits.complier.estimator import Design
 from ivbits.complier.projection import Projection
 from ivbits.core.arrays import Floats, Pair
-from ivbits.inference.variance import Sample, spread_over
+from ivbits.inference.variance import Sample, is_function
 from ivbits.results.complier import Coefficient
 
 # The test of weak instruments is of a Nagar bias over a tenth of the worst case's, at the level 0.05.
@@ -91,7 +91,7 @@ def _correction(sample: Sample, controls: Projection, slopes: int) -> float:
         count = count * ~np.any(alone, axis=0)
     terms, people = slopes + controls.basis.shape[1] + 1, count.sum()
     for level in factors:
-        if not any(spread_over(level, way).max() == 1 for way in sample.clusters):
+        if not any(is_function(way, level) for way in sample.clusters):
             terms += int(np.count_nonzero(np.bincount(level, count))) - 1
     clusters = sample.part(count > 0).units if sample.clusters else people
     if people <= terms or clusters < 2:

@@ -62,8 +62,8 @@ class Variable:
     @property
     def numbers(self) -> tuple[float, ...] | None:
         """The value of each level, or None if the levels are bins or plain text."""
-        if all(isinstance(level, Real) for level in self.levels):
-            return tuple(float(level) for level in self.levels)
+        if all(issubclass(kind, Real) for kind in set(map(type, self.levels))):
+            return tuple(map(float, self.levels))
         return self.codes
 
     @property

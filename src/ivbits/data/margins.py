@@ -44,10 +44,11 @@ def yardsticks(data: object, columns: str | Iterable[Names], **reading: Unpack[R
     Raises:
         InputError: As `tabulate` does.
 
-    >>> import pandas as pd
-    >>> people = pd.DataFrame({"female": [0, 1, 0, 1], "smokes": [0, 0, 1, 1]})
-    >>> yardsticks(people, ["female", ["female", "smokes"]])
-    {'female': 1.0, 'female, smokes': 2.0}
+    Examples:
+        >>> import pandas as pd
+        >>> people = pd.DataFrame({"female": [0, 1, 0, 1], "smokes": [0, 0, 1, 1]})
+        >>> yardsticks(people, ["female", ["female", "smokes"]])
+        {'female': 1.0, 'female, smokes': 2.0}
     """
     groups = [[*map(str, as_list(group))] for group in as_list(columns)]
     if not groups or not all(groups):

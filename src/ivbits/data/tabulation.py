@@ -70,11 +70,12 @@ def tabulate(
         InputError: If the data or an option cannot be used, or a value looks like a missing code or a
             total. The message names the cause.
 
-    >>> import pandas as pd
-    >>> rows = pd.DataFrame({"arm": ["drug", "placebo", "drug", None], "weeks": [3, 9, 12, 5]})
-    >>> table = tabulate(rows, treatment="arm", outcome="weeks", bins={"weeks": [6]})
-    >>> table.treatment.levels, table.outcome.levels, table.left_out
-    (('placebo', 'drug'), ('(-inf, 6]', '(6, inf)'), {'missing arm': 1})
+    Examples:
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"arm": ["drug", "placebo", "drug", None], "weeks": [3, 9, 12, 5]})
+        >>> table = tabulate(rows, treatment="arm", outcome="weeks", bins={"weeks": [6]})
+        >>> table.treatment.levels, table.outcome.levels, table.left_out
+        (('placebo', 'drug'), ('(-inf, 6]', '(6, inf)'), {'missing arm': 1})
     """
     request = Request(
         {"instrument": instrument, "treatment": treatment, "outcome": outcome},

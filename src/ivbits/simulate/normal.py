@@ -42,9 +42,10 @@ def continuous(
     Raises:
         InputError: An option is out of range.
 
-    >>> model = continuous(rng=0)
-    >>> model.confounding, model.influence.total < 1
-    (inf, True)
+    Examples:
+        >>> model = continuous(rng=0)
+        >>> model.confounding, model.influence.total < 1
+        (inf, True)
     """
     if not 0 <= real_number("strength", strength) <= _STEEPEST:
         raise InputError(Parameter("strength"), f" must be between 0 and {_STEEPEST:g}, not {strength!r}.")

@@ -1,4 +1,4 @@
-"""The limits that cover hidden twins of a covariate. docs/scores.md has the derivation.
+"""The limits that cover hidden twins of a covariate. docs/proofs/scores.md has the derivation.
 
 Leaving a covariate out measures it with its twin still hidden, but a limit is on the twin given the covariate.
 """

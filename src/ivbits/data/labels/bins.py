@@ -36,8 +36,9 @@ class Cuts:
         within: The outer ends of the outer bins, closed like the others. Rows beyond them are left
             out, and counted in `Table.left_out`.
 
-    >>> Cuts([85], within=(0, 400)).labels()
-    ('(0, 85]', '(85, 400]')
+    Examples:
+        >>> Cuts([85], within=(0, 400)).labels()
+        ('(0, 85]', '(85, 400]')
     """
 
     points: tuple[float, ...]

@@ -101,6 +101,7 @@ def _looks_measured(source: Source, column: Column) -> bool:
     distinct = [*set(cells)]
     if len(distinct) <= max(MOST_DISTINCT_CODES * (len(cells) - cells.count(None)), FEWEST_MEASUREMENTS):
         return False
-    return bool(column.dates) or 2 * sum(isinstance(one, str) for one in meanings(column, distinct)) < len(
+    texts = [one for one in distinct if isinstance(one, str)]
+    return bool(column.dates) or 2 * sum(isinstance(one, str) for one in meanings(column, texts)) < len(
         distinct
     )

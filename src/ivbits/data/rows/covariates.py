@@ -84,10 +84,11 @@ def refuse_copies(sample: Rows, described: Description) -> None:
 
 def _is_copy(sample: Rows, *names: str) -> bool:
     if sample.numbers.keys() >= {*names}:
-        pair = np.array([sample.numbers[name] for name in names])
-        pair = pair[:, ~np.isnan(pair).any(axis=0)]
-        varies = pair.shape[1] > FEW_LEVELS and np.ptp(pair, axis=1).all()
-        return bool(varies and abs(np.corrcoef(pair / np.ptp(pair, axis=1)[:, None])[0, 1]) > 1 - 1e-6)
+        one, other = (sample.numbers[name] for name in names)
+        known = ~np.isnan(one + other)
+        if known.sum() <= FEW_LEVELS or not all(spans := [np.ptp(one[known]), np.ptp(other[known])]):
+            return False
+        return bool(abs(np.corrcoef(one[known] / spans[0], other[known] / spans[1])[0, 1]) > 1 - 1e-6)
     if not sample.levels.keys() >= {*names}:
         return False
     first, second = (sample.levels[name] + 1 for name in names)

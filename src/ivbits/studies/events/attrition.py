@@ -1,4 +1,4 @@
-"""Scores for the chance of an event, where some people have no outcome. docs/designs.md has the proof.
+"""Scores for the chance of an event, where some people have no outcome. docs/proofs/designs.md has the proof.
 
 Certificates are found for one completion of each row's fitted table: that which is worst for the goal. Those with no
 outcome then get the lowest mean score that the limit allows, less what their completion could hide of the influence.

@@ -57,12 +57,13 @@ def judges_of(design: Design, treatment: Floats) -> tuple[int, Indices] | None:
             others = ratio(
                 summed(judge, count * treatment)[judge] - treatment, summed(judge, count)[judge] - 1
             )
-            (within, steep), (overall, slope) = (
-                _fit(fit.residuals(np.c_[given.values, others]), count)
-                for fit in (Projection(sample, Columns.of(count, judge)), design.stage.controls)
-            )
+            pair = np.column_stack([given.values, others])
+            overall, slope = _fit(design.stage.controls.residuals(pair), count)
+            if not abs(overall) > _OVERALL:
+                continue
+            within, steep = _fit(Projection(sample, Columns.of(count, judge)).residuals(pair), count)
             by_row = abs(steep) < _STEEPER * abs(slope) or len(sample.clusters) > 1
-            if within * np.sign(overall) > _WITHIN_JUDGES and abs(overall) > _OVERALL and by_row:
+            if within * np.sign(overall) > _WITHIN_JUDGES and by_row:
                 return way, judge
     return None
 

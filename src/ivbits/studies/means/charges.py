@@ -5,7 +5,7 @@ the outcome by d_j, its bias is d_j·Σ_z ω_j(z)·q(z, x_j). Each function here
 
     Σ_j (bias_j − ν_j·d_j²) − λ_z·(the instrument's part) − λ_x·(the treatment's part)
 
-by a charge on the cells (z, x). They are Lemmas 1 to 4 of docs/means.md. Divergences are in nats.
+by a charge on the cells (z, x). They are Lemmas 1 to 4 of docs/proofs/means.md. Divergences are in nats.
 """
 
 from collections.abc import Callable

@@ -89,7 +89,7 @@ class MeanFits:
         return np.asarray((fitted.arms * fitted.chances * (fitted.cells > 0)).sum(axis=1))
 
     def added_variance(self, group: Sequence[str], rows: Rows, repeat: int) -> Floats:
-        """Score the mean square of what covariates add to E[Y | x, v]: (4) in docs/means.md. Axes (row, treatment)."""
+        """Score the mean square of what covariates add to E[Y | x, v], by row and treatment: (4) in the proofs."""
         fitted = self.of(rows, repeat)
         added = fitted.means - self.means(rows, repeat, group)
         propensity = fitted.cells.sum(axis=1).clip(1e-12)

@@ -27,7 +27,7 @@ _UNSEEN = 2.0
 
 
 class Means:
-    """The mean of an outcome's own values, under the treatments of an estimand. See docs/means.md.
+    """The mean of an outcome's own values, under the treatments of an estimand. See docs/proofs/means.md.
 
     Limits are listed as I_z and I_x in nats, and then a variance for each treatment, as a multiple of σ².
     """

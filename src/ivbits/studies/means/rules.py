@@ -206,7 +206,7 @@ def unconfounded(fitted: Fitted, weights: Floats) -> Floats:
 
 
 def charged(fitted: Fitted, design: Design, weights: Floats, choice: Choice) -> tuple[Floats, Floats]:
-    """Return each term's centre ĉ and each row's charge C, for equation (3) of docs/means.md."""
+    """Return each term's centre ĉ and each row's charge C, for equation (3) of docs/proofs/means.md."""
     terms, size = len(weights), np.abs(weights)
     # The centre is what the bound gains as the weights grow, which makes the score insensitive to their sum.
     grown = weights + _STEP * size * np.eye(1 + terms, terms, -1)[..., None, None]

@@ -1,1 +1,1 @@
-"""Models whose confounder has limited influence. docs/influence.md has the proofs."""
+"""Models whose confounder has limited influence. docs/proofs/influence.md has the proofs."""
