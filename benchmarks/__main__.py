@@ -32,6 +32,7 @@ NAMES = (
     "complier",
     "ordinary_designs",
     "complier_tools",
+    "extrapolation",
     "variants",
     "trials",
 )

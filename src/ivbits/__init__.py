@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ivbits.api.compare import compare as compare
     from ivbits.api.complier_effect import complier_effect as complier_effect
     from ivbits.api.edge_entropy import edge_entropy as edge_entropy
+    from ivbits.api.extrapolate import extrapolate as extrapolate
     from ivbits.api.falsify import falsify as falsify
     from ivbits.api.latent_search import latent_search as latent_search
     from ivbits.api.least_influence import least_influence as least_influence
@@ -71,6 +72,8 @@ if TYPE_CHECKING:
     from ivbits.results.edges import EdgeRanking as EdgeRanking
     from ivbits.results.edges import EdgeWitness as EdgeWitness
     from ivbits.results.edges import Separation as Separation
+    from ivbits.results.extrapolation import AverageEffect as AverageEffect
+    from ivbits.results.extrapolation import Extrapolation as Extrapolation
     from ivbits.results.falsification import Falsification as Falsification
     from ivbits.results.falsification import Violation as Violation
     from ivbits.results.latent_search import LatentSearch as LatentSearch
@@ -157,6 +160,9 @@ _HOMES = {
     "bounds": "api.bounds",
     "classical": "api.classical",
     "common_entropy": "api.common_entropy",
+    "extrapolate": "api.extrapolate",
+    "AverageEffect": "results.extrapolation",
+    "Extrapolation": "results.extrapolation",
     "falsify": "api.falsify",
     "potential_outcomes": "api.potential_outcomes",
     "rank": "api.rank",

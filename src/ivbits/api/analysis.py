@@ -28,6 +28,8 @@ class Analysis(Findings):
         complier: The result of `complier_effect`.
         complier_ratio: The same as a ratio, if the `estimand` is one.
         no_complier: Why there is none, if there is an instrument.
+        extrapolation: The result of `extrapolate`, under `like`.
+        no_extrapolation: Why there is none, if it was refused.
     """
 
     _data: Any = None  # It may hold a study's rows, so it is never pickled.

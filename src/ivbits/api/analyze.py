@@ -54,8 +54,8 @@ def analyze(
 ) -> Analysis:
     """Estimate the complier effect (LATE), bound the effect for everyone (ATE), and say what would overturn each.
 
-    It also tests the assumptions and any placebos. A study whose treatment or outcome has no plain contrast, such as
-    a continuous one, gets the parts that need none.
+    It also tests the assumptions and any placebos, and under `like` it extrapolates from the compliers. A study whose
+    treatment or outcome has no plain contrast, such as a continuous one, gets the parts that need none.
 
     Args:
         table: The data: a table from `tabulate`, `example` or a constructor of `Table`, or a study from `adjust`.
@@ -159,13 +159,22 @@ def _with_bounds(found: Analysis, problem: Problem, estimand: Estimand) -> Analy
 
 
 def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", alpha: float) -> Analysis:
-    """Add the complier effect and the checks of balance."""
+    """Add the complier effect, its extrapolation, and the checks of balance."""
     assumed = problem.assumptions
     if found.bounds is None:
         asked: dict[str, Any] = {name: found.options.get(name) for name in ("treated", "control", "event")}
     else:
         asked = contrast_of(found.bounds.estimand)
     asked["invalid"] = found.options.get("invalid")
+    if assumed.like and not asked["invalid"]:
+        from ivbits.api.extrapolate import extrapolate
+
+        contrast = {name: asked.get(name) for name in ("treated", "control", "event")}
+        try:
+            carried = extrapolate(data, like=assumed.like, times=assumed.times, alpha=alpha, **contrast)  # type: ignore[arg-type]
+            found = replace(found, extrapolation=carried)
+        except InputError as error:
+            found = replace(found, no_extrapolation=str(error))
     if assumed.like and not assumed.exchangeable:
         asked |= {"like": found.options["like"], "times": assumed.times}
     with suppress(

@@ -71,8 +71,8 @@ def compare(results: Mapping[str, Result] | Sequence[Result]) -> Compared:
     The results may be of different data.
 
     Args:
-        results: Those of `complier_effect`, `bounds` or `analyze`, each under its column's heading. Those in a list
-            are numbered.
+        results: Those of `complier_effect`, `bounds`, `extrapolate` or `analyze`, each under its column's heading.
+            Those in a list are numbered.
 
     Returns:
         The table. Print it, or call `to_frame`, `to_latex` or `to_html`.

@@ -259,6 +259,26 @@ def complier(run: "Run") -> None:
 
 @_command(
     *_DATA_OR_STUDY,
+    ("A hidden factor that changes take-up and the effect", options.VARIANCE_LIMITS[:2]),
+    (
+        "The effect",
+        [*(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")), options.ALPHA],
+    ),
+    output=[plot("--plot", "the interval against the factor's strength")],
+    examples=["savings.csv -z e401k -x p401k -y nettfa --adjust inc,age --like inc"],
+)
+def extrapolate(run: "Run") -> None:
+    """Carry the complier effect over to everyone (ATE, ATT).
+
+    Confounding has no limit. It needs --adjust, and a benchmark in --like.
+    """
+    found = run.ask(ivbits.extrapolate, run.data(rows=True))
+    run.save("plot", "extrapolation_curve", found)
+    run.show(found, "extrapolation")
+
+
+@_command(
+    *_DATA_OR_STUDY,
     ("The tests", [options.ALPHA]),
     examples=["card.csv -z nearc4 -x educ -y lwage --adjust black,south,smsa --placebos IQ"],
 )

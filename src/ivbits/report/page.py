@@ -95,6 +95,9 @@ def _figures(found: Findings) -> list[tuple[str, str, str]]:
     if found.complier and has_sign(found.complier):
         caption = "The complier effect, under a hidden confounder with these values of partial R²."
         add("overturn", caption, plots.complier_contour, found.complier)
+    if found.extrapolation and found.extrapolation.covariates_only != found.extrapolation.no_limit:
+        caption = "The effect for everyone, as a hidden factor that changes take-up and the effect grows."
+        add("extrapolation", caption, plots.extrapolation_curve, found.extrapolation)
     if tipping:
         caption = (
             "The decisive end of the bounds, under a confounder of any kind. The contours are interpolated."

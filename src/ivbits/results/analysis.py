@@ -13,6 +13,7 @@ from ivbits.results.bounds import Bounds
 from ivbits.results.checks import Balance
 from ivbits.results.classical import Classical
 from ivbits.results.complier import ComplierEffect
+from ivbits.results.extrapolation import Extrapolation
 from ivbits.results.falsification import Falsification
 from ivbits.results.least import CommonEntropy, LeastInfluence
 from ivbits.results.potential_outcomes import PotentialOutcomes
@@ -39,6 +40,8 @@ class Findings(Result):
     balance: Balance | None = None
     worst_case: Bounds | None = None
     complier_ratio: ComplierRatio | None = None
+    extrapolation: Extrapolation | None = None
+    no_extrapolation: str | None = None
 
     @property
     def table(self) -> Table | Description:
@@ -69,7 +72,7 @@ class Findings(Result):
         names = "falsification bounds unlimited common_entropy least_influence sensitivity strength balance classical"
         return document(
             self.table,
-            **self._pick(f"{names} potential_outcomes worst_case complier_ratio"),
+            **self._pick(f"{names} potential_outcomes worst_case complier_ratio extrapolation"),
             complier_effect=self.complier,
         )
 
@@ -108,6 +111,8 @@ class Findings(Result):
         if ratio := self.complier_ratio:
             ranges[f"complier {ratio.estimand}, confidence set"] = ratio.interval
             values[f"complier {ratio.estimand}"] = ratio.estimate
+        if self.extrapolation is not None:
+            ranges["extrapolated effect, confidence interval"] = self.extrapolation.interval
         if self.strength is not None:
             values["first-stage F"] = self.strength.statistic
         return [

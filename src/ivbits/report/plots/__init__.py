@@ -3,6 +3,7 @@
 from ivbits.report.plots.arms import overlap
 from ivbits.report.plots.complier import complier_contour
 from ivbits.report.plots.curves import confounding_curve, influence_curve, leakage_curve
+from ivbits.report.plots.extrapolation import extrapolation_curve
 from ivbits.report.plots.follow_up import horizons, risk_curves
 from ivbits.report.plots.graph import graph
 from ivbits.report.plots.ranges import ladder, ranking
@@ -13,6 +14,7 @@ from ivbits.report.plots.variants import variant_scatter
 __all__ = [
     "complier_contour",
     "confounding_curve",
+    "extrapolation_curve",
     "graph",
     "horizons",
     "influence_contour",

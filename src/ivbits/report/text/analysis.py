@@ -3,7 +3,7 @@
 from typing import cast
 
 from ivbits.core.public import words
-from ivbits.report.text import checks, complier, effect, pleiotropy, ratio, sensitivity, trial
+from ivbits.report.text import checks, complier, effect, extrapolation, pleiotropy, ratio, sensitivity, trial
 from ivbits.report.text.assumptions import fine_print, statement
 from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
 from ivbits.report.text.estimand import question
@@ -22,6 +22,7 @@ TITLES = {
     "asked": "Subgroups and distribution",
     "complier": "The complier average causal effect (LATE, CACE)",
     "effect": "The bounds",
+    "extrapolation": "From compliers to everyone",
     "overturn": "What would overturn it",
     "design": "Design and assumptions",
 }
@@ -152,6 +153,9 @@ def sections(found: Findings) -> dict[str, Blocks]:
         "asked": asked,
         "complier": [warned, *complier.about_compliers(local), *ratios] if local else [],
         "effect": effect.about_bounds(bounds) if bounds else [],
+        "extrapolation": [warned, *extrapolation.about(found.extrapolation)]
+        if found.extrapolation
+        else [f"No extrapolation. {found.no_extrapolation}" * bool(found.no_extrapolation)],
         "overturn": [*overturn, need(found.least_influence), need(found.common_entropy)],
         "design": [
             fine_print(found.assumptions, data)[0]

@@ -6,15 +6,16 @@ from functools import singledispatch
 from string import ascii_lowercase
 
 from ivbits.errors import InputError
-from ivbits.report.text import checks, complier, pleiotropy, ratio, trial
+from ivbits.report.text import checks, complier, extrapolation, pleiotropy, ratio, trial
 from ivbits.report.text.data import Data, account, caveats, everyone
 from ivbits.report.text.estimand import question
-from ivbits.report.text.findings import DISAGREE, FALSIFIED, Row, rows
+from ivbits.report.text.findings import DISAGREE, FALSIFIED, Row, extrapolated, rows
 from ivbits.report.text.layout import Grid, joined, listed
 from ivbits.report.text.numbers import down, figure, level, p_text
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.complier import ComplierEffect
+from ivbits.results.extrapolation import Extrapolation
 from ivbits.results.ratio import ComplierRatio
 
 # A row's quantity, and which of its further figures it gives, if any.
@@ -42,7 +43,8 @@ class Column:
 def column(result: object) -> Column:
     """Return a result's column."""
     raise InputError(
-        f"A {type(result).__name__} has no column, as the results of complier_effect, bounds and analyze have."
+        f"A {type(result).__name__} has no column, "
+        "as the results of complier_effect, bounds, extrapolate and analyze have."
     )
 
 
@@ -61,6 +63,23 @@ def _of_bounds(bounds: Bounds) -> Column:
     found = column(Findings(bounds.falsification, bounds))
     limit = ", with the limit" * bounds.assumptions.limited
     return replace(found, rows=[replace(row, name=row.name + limit) for row in found.rows])
+
+
+@column.register
+def _of_extrapolation(found: Extrapolation) -> Column:
+    notes = (
+        f"The extrapolated ATE is {question(found.units)}.",
+        extrapolation.assumed(found),
+        extrapolation.warnings(found),
+    )
+    facts = {"Breakdown multiple": extrapolation.multiple(found)}
+    return Column(
+        found.table,
+        found.alpha,
+        [extrapolated(found)],
+        [*notes, *checks.caveats_without_arms(found.table)],
+        facts,
+    )
 
 
 @column.register

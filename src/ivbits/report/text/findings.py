@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.variable import as_list
-from ivbits.report.text import complier, pleiotropy, ratio
+from ivbits.report.text import complier, extrapolation, pleiotropy, ratio
 from ivbits.report.text.assumptions import MONOTONICITY, names
 from ivbits.report.text.data import account
 from ivbits.report.text.effect import reported
@@ -18,6 +18,7 @@ from ivbits.report.text.verdict import fails_monotonicity, warning
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
 from ivbits.results.complier import ComplierEffect, hull
+from ivbits.results.extrapolation import Extrapolation
 from ivbits.results.sensitivity import Sensitivity
 
 FALSIFIED, DISAGREE = "FALSIFIED", "DISAGREEMENT"
@@ -205,6 +206,34 @@ def _any_missing_outcomes(found: Findings) -> Row | None:
     return _bounded(found, found.worst_case, "  worst-case missing") if found.worst_case else None
 
 
+def extrapolated(found: Extrapolation) -> Row:
+    """Return the row of the effect for everyone."""
+    overturned = _overturned(
+        found.interval, 0, "above" if found.estimate > 0 else "below", extrapolation.multiple(found)
+    )
+    return Row(
+        "Extrapolated ATE",
+        span(found.bounds) * (not found.failure),
+        span(found.interval),
+        [
+            *names(Assumptions(exchangeable=True), found.table),
+            f"effects vary only as modelled: with the covariates, and a factor {extrapolation.factor(found)}",
+        ],
+        FALSIFIED if found.falsified else "proves nothing" if found.failure else overturned,
+    )
+
+
+def _extrapolated(found: Findings) -> Row | None:
+    if found.extrapolation is None:
+        return None
+    row, local = extrapolated(found.extrapolation), _compliers(found)
+    return (
+        replace(row, overturned=local.overturned)
+        if local and local.overturned in (FALSIFIED, DISAGREE)
+        else row
+    )
+
+
 _ROWS = (
     _intention_to_treat,
     _ratio,
@@ -214,6 +243,7 @@ _ROWS = (
     _no_limit,
     _under_limit,
     _any_missing_outcomes,
+    _extrapolated,
 )
 
 

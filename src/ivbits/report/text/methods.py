@@ -2,6 +2,7 @@
 
 from ivbits.report.text import pleiotropy
 from ivbits.report.text.data import account
+from ivbits.report.text.extrapolation import assumed
 from ivbits.report.text.layout import joined
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
@@ -83,6 +84,9 @@ def methods(found: Findings) -> tuple[str, list[str]]:
         "curves or, given a study's covariates, Cox models." * bool(found.table.follow_up),
         _of_complier(found.complier) if found.complier else "",
         _of_bounds(found.bounds) if found.bounds else "",
+        f"We also extrapolated from compliers to everyone, with confounding unlimited. {assumed(found.extrapolation)}"
+        if found.extrapolation
+        else "",
         "Monotonicity was also tested on the outcome's whole distribution, after Kitagawa (2015), at half the level."
         if test and test.monotonicity
         else "",

@@ -170,7 +170,7 @@ def _fitted(
             return Fitted(design, moment_of(design))
         school = school if rows is None else school.part(rows)
         if school.allows:
-            _refuse_rules(study, design, school)
+            refuse_rules(study, design, school)
         learnt = learn(design, moment := moment_of(design), school)
         moment = learnt.allowing(moment if learnt.design is design else moment_of(learnt.design))
     except NoVariation:
@@ -195,7 +195,7 @@ def _schooling(study: CrossFit, without: Collection[str]) -> Schooling | None:
     return Schooling(features, chosen, len(study.sample), study.parts, study.repeats, study.seed, allows)
 
 
-def _refuse_rules(study: CrossFit, design: Design, school: Schooling) -> None:
+def refuse_rules(study: CrossFit, design: Design, school: Schooling) -> None:
     given, controls = design.instruments, design.stage.controls
     columns = [*(one.astype(float) for one in given.factors), *given.values.T]
     names = [one.name for one in study.description.instruments]
