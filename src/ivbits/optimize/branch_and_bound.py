@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -61,6 +62,16 @@ class _Node(NamedTuple):
     point: Floats
     variable: int
     blame: float
+
+    def halves(self) -> tuple[Floats, Floats]:
+        """Return two boxes that cover this one."""
+        below, above, lower = self.box.copy(), self.box.copy(), self.variable
+        upper = lower + len(self.point)
+        low, width = -below[lower], below[lower] + below[upper]
+        offset = (1 - _TOWARD_MIDDLE) * (self.point[lower] - low) + _TOWARD_MIDDLE * width / 2
+        split = low + min(max(offset, _LEAST_SIDE * width), (1 - _LEAST_SIDE) * width)
+        below[upper], above[lower] = split, -split
+        return below, above
 
 
 class BranchAndBound:
@@ -129,8 +140,8 @@ class BranchAndBound:
 
     def _branch(self, enough: float, work: Work) -> None:
         """Split a batch of the boxes whose bounds are lowest, and under `enough`."""
-        size, parents = self._program.size, list[_Node]()
-        fitting = max(_BATCH_ENTRIES // (len(self._program.value) + size), 1)
+        parents: list[_Node] = []
+        fitting = max(_BATCH_ENTRIES // (len(self._program.value) + self._program.size), 1)
         most = min(fitting, _LARGEST_BATCH, 2 + self._rounds // _ROUNDS_TO_BATCH)
         while self._open and self._open[0].bound < enough and len(parents) < most:
             node = heapq.heappop(self._open)
@@ -140,25 +151,18 @@ class BranchAndBound:
                 self._cutoff = min(self._cutoff, node.bound)
         if not parents:
             return
-        twice = [node for node in parents for _ in (0, 1)]
-        halves = np.array([node.box for node in twice])
-        for below, above, (_, _, box, _, point, variable, _) in zip(
-            halves[::2], halves[1::2], parents, strict=True
-        ):
-            low, width = -box[variable], max(box[variable] + box[variable + size], 1e-300)
-            share = (1 - _TOWARD_MIDDLE) * (point[variable] - low) / width + _TOWARD_MIDDLE / 2
-            split = low + width * min(max(share, _LEAST_SIDE), 1 - _LEAST_SIDE)
-            below[variable + size], above[variable] = split, -split
-        found = self._evaluate(
-            halves, [node.bound for node in twice], [node.basis for node in twice], work
-        ).reshape(-1, 2)
+        halves = np.array([half for node in parents for half in node.halves()])
+        inherited, bases = zip(*((node.bound, node.basis) for node in parents for _ in (0, 1)), strict=True)
+        found = self._evaluate(halves, inherited, bases, work).reshape(-1, 2)
         for parent, pair in zip(parents, found.tolist(), strict=True):
             worse, better = sorted(max(min(bound, self._cutoff) - parent.bound, 0.0) for bound in pair)
-            if math.isfinite(better):
+            if math.isfinite(worse + better):
                 self._gained[parent.variable] += worse + _BETTER_HALF * (better - worse)
                 self._blamed[parent.variable] += parent.blame
 
-    def _evaluate(self, boxes: Floats, inherited: list[float], bases: list[Basis], work: Work) -> Floats:
+    def _evaluate(
+        self, boxes: Floats, inherited: Sequence[float], bases: Sequence[Basis], work: Work
+    ) -> Floats:
         """Bound some boxes, and open those that may hold a point under the cutoff. Return the bounds."""
         self._rounds += 1
         work.spend(3 + len(boxes) * len(self._program.value) / 2000)

@@ -54,7 +54,7 @@ def certify(
 ) -> tuple[Floats, Floats]:
     """Return the lower bound on cost·x that any multipliers prove, which may be -inf, and the reduced costs.
 
-    A positive dual prices its row's lower limit, and a negative one its upper; one with no such limit is
+    A positive dual is for its row's lower limit, and a negative one for its upper; one with no such limit is
     ignored. With a zero cost, a positive bound proves that nothing is feasible. Given `margins` that cover them
     all, the arrays of floats may hold a batch of programs along a first axis.
     """

@@ -1,8 +1,8 @@
-"""Bounds for programs that fall into parts, such as strata, once a few shared rows are priced.
+"""Lagrangian bounds for programs that fall into parts, such as strata, but for a few shared rows.
 
-For any prices y on the shared rows, the least cost is at least y·(their limits) plus the sum over the parts of
+For any dual variables y on the shared rows, the least cost is at least y·(their limits) plus the sum over the parts of
 the least (cost - Aᵀy)·x, and each part is searched alone. So the work grows with the number of parts, where
-branching on all of them at once would grow exponentially. The first prices are the duals of the whole program's
+branching on all of them at once would grow exponentially. The first duals are those of the whole program's
 relaxation. A master linear program over the points found so far proposes the next (Dantzig and Wolfe), within a
 box around the best so far. It is no part of the proof.
 """
@@ -25,7 +25,7 @@ _MOST_ROUNDS = 40
 _ROUNDS_EXPECTED = 12
 # How far a dual variable may move at first: from zero, where the relaxation says nothing of it, or relative to itself.
 _FROM_ZERO, _FIRST_REACH = 0.8, 0.5
-_GROWTH_ON_GAIN, _GROWTH_ON_STALL = 2.5, 4.0  # Of that box, when a price reaches its side.
+_GROWTH_ON_GAIN, _GROWTH_ON_STALL = 2.5, 4.0  # Of that box, when a dual reaches its side.
 _COARSEST_GAP = 0.02
 _ROOT_ENTRIES_PER_UNIT = 100
 _MOST_DISCOUNT = 20  # A pivot in one of several parts costs about that part's share of the usual charge.
@@ -42,7 +42,7 @@ class Decomposition:
         row, column = np.searchsorted(shared, program.row[entries]), program.column[entries]
         self._links = np.zeros((len(shared), program.size))
         self._links[row, column] = program.value[entries]
-        self._floor, self._roof = program.row_lower[shared], program.row_upper[shared]
+        self._row_lower, self._row_upper = program.row_lower[shared], program.row_upper[shared]
         self._parts: list[tuple[Indices, Program]] = []
         self._points: list[list[Floats]] = []  # By round, then by part.
         self._columns: list[Floats] = []  # By round: each part's cost and shared rows.
@@ -50,33 +50,31 @@ class Decomposition:
     def run(self, work: Work, *, gap: float, known: float = -math.inf) -> SearchResult:
         """Return a proven bound, and a point that joins a good point of each part."""
         program, cost = self._program, self._cost
-        root, prices = self._root(work)
+        root, duals = self._root(work)
         least = _LEAST_PER_PART * self._count
         if root.finished or work.left < least:
             return root
         self._parts = _split(program)
         dearest = float(np.maximum(cost * program.lower, cost * program.upper).sum())
-        centre, finished = prices, False
-        reach, best, estimate = (
-            np.where(np.abs(prices) < 1e-6, _FROM_ZERO, _FIRST_REACH * np.abs(prices)),
-            -math.inf,
-            math.inf,
-        )
+        centre, finished, best, estimate = duals, False, -math.inf, math.inf
+        reach = np.where(np.abs(duals) < 1e-6, _FROM_ZERO, _FIRST_REACH * np.abs(duals))
         mixture = np.ones((1, len(self._parts)))
         for turn in range(_MOST_ROUNDS):
             precision = max(gap / 2, min((estimate - best) / 4, _COARSEST_GAP))
-            bound, searched = self._price(prices, precision, work.part(1 / max(_ROUNDS_EXPECTED - turn, 3)))
+            bound, searched = self._search_parts(
+                duals, precision, work.part(1 / max(_ROUNDS_EXPECTED - turn, 3))
+            )
             if bound > dearest + 1e-9:
                 return SearchResult(math.inf, finished=True)
             if bound > best:
-                reach = np.where(np.abs(prices - centre) > 0.99 * reach, _GROWTH_ON_GAIN * reach, reach)
-                best, centre = bound, prices
+                reach = np.where(np.abs(duals - centre) > 0.99 * reach, _GROWTH_ON_GAIN * reach, reach)
+                best, centre = bound, duals
             proposal = self._master(centre, reach, work)
             if proposal is None:
                 break
-            stalled = precision == gap / 2 and (np.abs(proposal[0] - prices) < 0.01 * reach).all()
-            prices, mixture, estimate = proposal
-            inside = (np.abs(prices - centre) < 0.99 * reach).all()
+            stalled = precision == gap / 2 and (np.abs(proposal[0] - duals) < 0.01 * reach).all()
+            duals, mixture, estimate = proposal
+            inside = (np.abs(duals - centre) < 0.99 * reach).all()
             converged = inside and estimate - max(best, known) < gap
             finished = bool(converged and searched)
             # An estimate under a proven bound comes from the infeasible points of searches that were cut short.
@@ -110,11 +108,11 @@ class Decomposition:
         finished = bound == math.inf or (point is not None and not program.products.size)
         return SearchResult(bound, point, finished=finished), duals[self._shared]
 
-    def _price(self, prices: Floats, gap: float, work: Work) -> tuple[float, bool]:
-        """Search every part at these prices, and keep the points. Return the bound, and whether all finished."""
-        duals = np.zeros(len(self._program.row_type))
-        duals[self._shared] = prices
-        constant, reduced = lagrangian(self._cost, self._program, duals)
+    def _search_parts(self, duals: Floats, gap: float, work: Work) -> tuple[float, bool]:
+        """Search every part at these duals, and keep the points. Return the bound, and whether all finished."""
+        on_rows = np.zeros(len(self._program.row_type))
+        on_rows[self._shared] = duals
+        constant, reduced = lagrangian(self._cost, self._program, on_rows)
         bound = constant + reduced[0]
         points, columns, finished = [], [], True
         for place, (variables, program) in enumerate(self._parts):
@@ -132,10 +130,10 @@ class Decomposition:
         return float(bound), finished
 
     def _master(self, centre: Floats, reach: Floats, work: Work) -> tuple[Floats, Floats, float] | None:
-        """Mix the points found. Return the new prices, the mixture (round, part), and its cost."""
+        """Mix the points found. Return the new duals, the mixture (round, part), and its cost."""
         columns = np.concatenate(self._columns)
         count, links, parts = len(columns), len(centre), len(self._parts)
-        # Two slacks on each shared row, at prices that keep its dual within reach of the centre.
+        # Two slacks on each shared row, at costs that keep its dual within reach of the centre.
         linking = np.concatenate([columns[:, 1:].T, np.eye(links), -np.eye(links)], axis=1)
         row, column = np.nonzero(linking)
         cost = np.concatenate([columns[:, 0], centre + reach, reach - centre])
@@ -145,14 +143,14 @@ class Decomposition:
             row=np.r_[row, links + np.arange(count) % parts],
             column=np.r_[column, np.arange(count)],
             value=np.r_[linking[row, column], np.ones(count)],
-            row_lower=np.r_[self._floor, np.ones(parts)],
-            row_upper=np.r_[self._roof, np.ones(parts)],
+            row_lower=np.r_[self._row_lower, np.ones(parts)],
+            row_upper=np.r_[self._row_upper, np.ones(parts)],
         )
         point, duals, *_ = highs.solve(cost, master, work)
         if point is None or duals is None:
             return None
-        prices = np.where(np.isfinite(self._roof), duals[:links], np.maximum(duals[:links], 0.0))
-        return prices, point[:count].reshape(-1, parts), float(cost @ point + self._cost[0])
+        duals = np.where(np.isfinite(self._row_upper), duals[:links], np.maximum(duals[:links], 0.0))
+        return duals, point[:count].reshape(-1, parts), float(cost @ point + self._cost[0])
 
 
 def _split(program: Program) -> list[tuple[Indices, Program]]:

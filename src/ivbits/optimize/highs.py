@@ -19,11 +19,10 @@ _OPTIONS: dict[str, Any] = {
     "solver": "simplex",
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-9,
-    "small_matrix_value": 1e-12,
     "simplex_scale_strategy": 0,
-    "simplex_dual_edge_weight_strategy": 1,  # Devex needs no weights to be computed for a basis that is given.
-    "objective_bound": math.inf,
 }
+# A caller may change these. Devex needs no weights to be computed for a basis that is given.
+_DEFAULTS = {"small_matrix_value": 1e-12, "simplex_dual_edge_weight_strategy": 1, "objective_bound": math.inf}
 _ROW_WISE, _MINIMIZE = int(MatrixFormat.kRowwise), int(ObjSense.kMinimize)
 _LEAST_PIVOTS_PER_ROW = 0.5  # A solve from no basis is not begun unless the work covers so many.
 _per_thread = local()
@@ -48,10 +47,12 @@ def solve(
         return Solution()
     if not hasattr(_per_thread, "solver"):  # Making one costs more than a small solve.
         _per_thread.solver = Highs()  # type: ignore[no-untyped-call]
+        for option, setting in _OPTIONS.items():
+            _per_thread.solver.setOptionValue(option, setting)
     solver = _per_thread.solver
     # The first limit on pivots is far above need, and keeps a cycling solve from outlasting every budget.
     options["simplex_iteration_limit"] = int(min(1000 + 10 * rows + columns, work.most / per_pivot))
-    for option, setting in (_OPTIONS | options).items():
+    for option, setting in (_DEFAULTS | options).items():
         solver.setOptionValue(option, setting)
     order = constraints.row.argsort(kind="stable")
     starts = constraints.row[order].searchsorted(np.arange(rows + 1))

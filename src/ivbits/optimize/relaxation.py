@@ -115,8 +115,8 @@ class Relaxation:
         limits[:, self._rows : split] = (planes[..., 1] * left).reshape(count, -1)
 
         if end < len(self._row):
-            slope, intercept, floor = self._lines(boxes)
-            values[:, end::2], values[:, end + 1 :: 4], values[:, end + 3 :: 4] = 1.0, -slope, -floor
+            slope, intercept, steepness = self._lines(boxes)
+            values[:, end::2], values[:, end + 1 :: 4], values[:, end + 3 :: 4] = 1.0, -slope, -steepness
             limits[:, split::2], limits[:, split + 1 :: 2] = intercept, 0.0
         return values, limits
 

@@ -29,6 +29,9 @@ _MOST_CELLS_STAGED, _STAGE_OF_LARGE = 400, 10_000.0
 _STAGE_GROWTH = 2  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
+# Rounds of annealing without a gain. A large table has one start in each, so it gets more where a witness would settle
+# the question.
+_PATIENCE, _DECISIVE_PATIENCE = 2, 8
 
 # The share of the work that is left which each step may use.
 _FIRST_OF_STAGES, _FIRST_OF_LARGE, _ONLY_STAGE = 0.25, 0.5, 0.9
@@ -196,7 +199,9 @@ class _StagedSearch:
         # No witness can beat the stage's own optimum, so one that comes close to it ends the hunt.
         good = (result.value if outer.explicit > 1 else self._lower) + self._effort.gap / 4
         if self._seeking and not self._closed:
-            for model in self._best.proposals(outer, result.point, work):
+            decisive = self._large and self._effort.enough > -math.inf
+            patience = 1 if outer.explicit > 1 else _DECISIVE_PATIENCE if decisive else _PATIENCE
+            for model in self._best.proposals(outer, result.point, patience, work):
                 self._offer(model)
                 if self._closed or self._best.value < good:
                     return

@@ -75,8 +75,8 @@ class Outer:
         self.states = self.remainder = None
         if explicit:
             self.weights = self._weights(allowed.entropy, explicit, weigh, heaviest)
-            for count, floor in enumerate(outside[1:explicit], 2):
-                builder.nonnegative(1 - floor - self.weights[:count].sum())
+            for count, share in enumerate(outside[1:explicit], 2):
+                builder.nonnegative(1 - share - self.weights[:count].sum())
             self.states = states = self._states(allowed, rest)
             self._parts.append(states)
             rest, rest_weight = rest - states.cells, rest_weight - states.weight.sum(1)

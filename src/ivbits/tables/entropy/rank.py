@@ -1,4 +1,4 @@
-"""Floors on the share of people outside the k heaviest states, from the rank of the table.
+"""Lower bounds on the share of people outside the k heaviest states, from the rank of the table.
 
 At each treatment level, k states make a matrix of rank at most k. So the others must hold a matrix R ≥ 0 that takes
 the table C down to that rank. Let K invert the best approximation of rank k, and let W be orthogonal to its rows and
@@ -20,7 +20,7 @@ _MARGIN = 1e-8  # For each cell. It covers rounding, and a witness's tolerance.
 
 
 def shares_outside(evidence: Evidence, assignment: Assignment) -> Floats:
-    """Return a floor for each k from 1 until the rank leaves nothing, for a table that is known and has no leak."""
+    """Return a lower bound for each k from 1 until the rank leaves nothing, for a known table with no leak."""
     known = assignment.known_arms(evidence.joint)
     tables = (assignment.table(evidence.joint) * known[..., None, None]).swapaxes(1, 2)
     # Each arm of an exchangeable instrument shows everyone once.
@@ -30,29 +30,29 @@ def shares_outside(evidence: Evidence, assignment: Assignment) -> Floats:
 
 
 def _least_masses(tables: Floats, ranks: Indices) -> Floats:
-    """Turn axes (v, x, z, y) into a floor on L with axes (rank, v, x)."""
+    """Turn axes (v, x, z, y) into a lower bound on L with axes (rank, v, x)."""
     left, values, right = np.linalg.svd(tables, full_matrices=False)
     kept = (np.arange(values.shape[-1]) < ranks[:, None])[:, None, None, None]
     left, right = left * kept, right * kept.swapaxes(-1, -2)
 
-    def orthogonal(prices: Floats) -> Floats:
-        prices = prices - left @ (left.swapaxes(-1, -2) @ prices)
-        return np.asarray(prices - prices @ right.swapaxes(-1, -2) @ right)
+    def orthogonal(duals: Floats) -> Floats:
+        duals = duals - left @ (left.swapaxes(-1, -2) @ duals)
+        return np.asarray(duals - duals @ right.swapaxes(-1, -2) @ right)
 
     def largest(array: Floats) -> Floats:
         return np.asarray(array.max(axis=(-2, -1)))
 
-    # Alternating directions, between the box and the subspace. Any W in the subspace gives a valid floor.
+    # Alternating directions, between the box and the subspace. Any W in the subspace gives a valid bound.
     tail = orthogonal(tables)
     pull = tail / np.sqrt((tail**2).mean(axis=(-2, -1), keepdims=True) + 1e-200)
-    prices, debt = np.zeros((2, *tail.shape))
+    duals, debt = np.zeros((2, *tail.shape))
     for _ in range(_ROUNDS):
-        debt += np.clip(prices - debt + pull, -_DEPTH, 1.0)
-        prices = orthogonal(debt)
-        debt -= prices
-    prices = orthogonal(prices / np.maximum(largest(prices), 0.5)[..., None, None])
-    depth = np.maximum(largest(-prices), 1.0)
-    proven = np.maximum((prices * tables).sum(axis=(-2, -1)) - _MARGIN * depth * tables[0, 0].size, 0.0)
+        debt += np.clip(duals - debt + pull, -_DEPTH, 1.0)
+        duals = orthogonal(debt)
+        debt -= duals
+    duals = orthogonal(duals / np.maximum(largest(duals), 0.5)[..., None, None])
+    depth = np.maximum(largest(-duals), 1.0)
+    proven = np.maximum((duals * tables).sum(axis=(-2, -1)) - _MARGIN * depth * tables[0, 0].size, 0.0)
     reach = proven * largest(np.abs(left / np.maximum(values, 1e-100)[..., None, :] @ right))
     return np.asarray(2 * proven / (1 + reach + np.sqrt((1 + reach) ** 2 + 4 * (depth - 1) * reach)))
 
@@ -60,8 +60,8 @@ def _least_masses(tables: Floats, ranks: Indices) -> Floats:
 def entropy_with(heaviest: float, outside: Floats) -> float:
     """Return the least entropy of weights up to `heaviest` that leave at least these shares `outside`."""
     rest, weights = 1.0, []
-    for floor in outside.tolist():
-        weights.append(min(heaviest, max(rest - floor, 0.0)))
+    for share in outside.tolist():
+        weights.append(min(heaviest, max(rest - share, 0.0)))
         rest -= weights[-1]
     return max(float(entropy_terms(weights).sum()) + packed_entropy(rest, heaviest) - 1e-12, 0.0)
 

@@ -20,7 +20,7 @@ from ivbits.tables.model.mixture import Mixture
 
 _MOST_UNANNEALED, _MOST_SMALL = 20, 27  # Cells in a stratum.
 _MOST_CELLS_FOR_PROGRAMS = 130  # Past this, linear programs suit only small strata.
-_PATIENCE, _AMPLE = 2, 3000  # Rounds of annealing without a gain, given so much work. Otherwise one.
+_AMPLE = 3000  # With less work, annealing stops at the first round that gains nothing.
 _STEPS, _PRECISION, _FIRST_MOVE = 40, 1e-10, 0.15
 _LIGHTEST_STATE = 3e-3  # Pricing an empty state as this heavy lets it grow.
 
@@ -48,8 +48,11 @@ class Witnesses:
                 self.value, self.model = value, model
         return self.model is model
 
-    def proposals(self, outer: Outer, point: Floats | None, work: Work) -> Iterator[Mixture]:
-        """Yield models from near a point and near the seeds, while the work lasts. Each should be offered in turn."""
+    def proposals(self, outer: Outer, point: Floats | None, patience: int, work: Work) -> Iterator[Mixture]:
+        """Yield models from near a point and near the seeds, while the work lasts. Each should be offered in turn.
+
+        Annealing stops after `patience` rounds without a gain.
+        """
         goal, evidence, allowed = self._question
         cells, by_programs = evidence.joint[0].size, _suits_programs(evidence)
         nearby, lead = [], self.model or next(iter(self._seeds), None)
@@ -65,9 +68,7 @@ class Witnesses:
             return  # Linear programs would cost more still.
         anneals_first = cells > _MOST_UNANNEALED and not (allowed.leak and by_programs)
         if anneals_first:
-            yield from self._annealed(
-                lead, _PATIENCE if outer.explicit < 2 and work.left > _AMPLE else 1, work
-            )
+            yield from self._annealed(lead, patience if work.left > _AMPLE else 1, work)
             if not by_programs or (self.model and evidence.whole):
                 return
         if cells > _MOST_SMALL and outer.explicit < 2:

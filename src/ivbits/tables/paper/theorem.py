@@ -101,9 +101,9 @@ def _arm_boxes(observed: Floats, budget: float) -> tuple[Floats, Floats]:
 def _walk_outward(observed: Floats, treated: Floats, others: Floats, centre: Floats, budget: float) -> Floats:
     """Return the two ends of c. Axes (end, z, y)."""
     rest = np.maximum(treated - observed, 0)
-    # The information is H(X = x) - H(X = x | Y_x = y), so the last term has this floor.
-    floor = _split_entropy(treated, others) - budget - ROUNDING
-    floor = floor - _nats(observed) - _nats(rest)
+    # The information is H(X = x) - H(X = x | Y_x = y), so the last term has this lower bound.
+    least = _split_entropy(treated, others) - budget - ROUNDING
+    least = least - _nats(observed) - _nats(rest)
     # Its four terms in c are ±(-p log p), each at p = offset + slope c. Axes (term, trial, end, z, y).
     offsets = np.stack([0 * rest, others + 0 * rest, observed, rest + others])[:, None, None]
     slopes = np.stack([others, -others, others, -others])[:, None, None]
@@ -115,7 +115,7 @@ def _walk_outward(observed: Floats, treated: Floats, others: Floats, centre: Flo
     for _ in range(36 // bits):
         step /= 2**bits
         terms = _nats(offsets + slopes * (inner + trials * step))
-        within = terms[0] + terms[1] - terms[2] - terms[3] >= floor
+        within = terms[0] + terms[1] - terms[2] - terms[3] >= least
         inner += step * np.logical_and.accumulate(within, axis=0).sum(axis=0)
     return np.asarray(np.clip(inner + step, 0, 1))
 
@@ -136,8 +136,8 @@ class _Problem:
         low, high = self._pooled_box
         if (low > high + ROUNDING).any() or low.sum() > 1 + ROUNDING or high.sum() < 1 - ROUNDING:
             return None
-        lower = float(_priced_bounds(scores, low, high).max())
-        upper = -float(_priced_bounds(-scores, low, high).max())
+        lower = float(_dual_bounds(scores, low, high).max())
+        upper = -float(_dual_bounds(-scores, low, high).max())
         if 0 < self.leakage < math.inf or self._open_arms().size:
             lower, upper = max(lower, self._minimum(scores)), min(upper, -self._minimum(-scores))
         return (lower, upper) if lower <= upper else None
@@ -191,13 +191,13 @@ class _Problem:
     def _box_is_attained(self, scores: Floats, arms: Indices) -> bool:
         """Whether a few guesses find a shared q that reaches the box's minimum, so that no solver is needed.
 
-        The minimum fixes every level but those whose score is the price. An arm holds least information when
+        The minimum fixes every level but those whose score is the dual variable. An arm holds least information when
         they keep the proportions that it observes. A wrong answer here could only widen the bounds.
         """
         low, high = self._pooled_box
-        price = scores[_priced_bounds(scores, low, high).argmax()]
-        tied = scores == price
-        fixed = np.where(scores < price, high, low) * ~tied
+        dual = scores[_dual_bounds(scores, low, high).argmax()]
+        tied = scores == dual
+        fixed = np.where(scores < dual, high, low) * ~tied
         shapes = np.vstack([self.observed[arms[:_ARMS_PER_ROUND]], low, low + high]) * tied
         guesses = fixed + (1 - fixed.sum()) * shapes / np.maximum(shapes.sum(axis=1, keepdims=True), 1e-300)
         guesses = guesses[(guesses >= low - 1e-9).all(axis=1) & shapes.any(axis=1)]
@@ -247,10 +247,10 @@ def _conic_minimum(program: Program, potential: Affine, scores: Floats) -> tuple
     return bound, None if point is None else potential.at(point)
 
 
-def _priced_bounds(scores: Floats, low: Floats, high: Floats) -> Floats:
-    """Return lower bounds on scores · q over the distributions q in a box, with each score as the price.
+def _dual_bounds(scores: Floats, low: Floats, high: Floats) -> Floats:
+    """Return lower bounds on scores · q over the distributions q in a box, with each score as the dual variable.
 
-    Any price for the constraint Σ q = 1 gives a bound, and the best of these is tight to rounding.
+    Any dual variable for Σ q = 1 gives a bound, and the best of these is tight to rounding.
     """
     net = scores - scores[:, None]
     return np.asarray(scores + np.minimum(net * low, net * high).sum(axis=1) - 2 * ROUNDING)
