@@ -45,7 +45,7 @@ def numpy_sweep_seconds(joint, states, timed_runs):
 
 
 def run(quick: bool) -> list[dict]:
-    """Return one row for each size. The sweep is timed whole, on every core."""
+    """Return one row for each size. The sweep is timed whole, on every core, after it has been compiled."""
     rows, timed_runs = [], 50 if quick else 500
     for levels in (2, 4, 8):
         table = ivbits.simulate.valid(levels=levels, confounding=(0.05, 0.9), rng=0).table

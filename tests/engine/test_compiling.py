@@ -1,4 +1,4 @@
-"""A table needs no compiling, and what does compile says so."""
+"""A table's bounds need no compiling, and what does compile says so."""
 
 import os
 import subprocess
@@ -46,7 +46,7 @@ def test_a_table_needs_no_compiler(tmp_path):
     script = """
 import sys, ivbits
 table = ivbits.simulate.valid(levels=4, confounding=(0.1, 0.5), rng=0).table
-assert ivbits.bounds(table, 0.6, budget=0.05).attained and ivbits.latent_search(table, grid=2).entropy.size
+assert ivbits.bounds(table, 0.6, budget=0.05).attained
 assert "numba" not in sys.modules
 """
     assert said(script, tmp_path) == ""

@@ -17,7 +17,7 @@ from ivbits.optimize.branch_and_bound import BranchAndBound
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.program import Builder
 from ivbits.optimize.work import Work
-from ivbits.tables import budget
+from ivbits.tables.entropy.polytope import least_over_types
 from ivbits.tables.entropy.programs import Outer, pose
 from ivbits.tables.entropy.vertices import heaviest_state, product_vertices
 from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, ModelClass
@@ -74,6 +74,7 @@ def test_polytope_matches_the_listed_program(shape):
     for concentration in (0.08, 0.15, 0.3, 0.5, 2):
         table = rng.dirichlet(np.full(scores.size, concentration), shape[0]).reshape(shape)
         expected = by_all_types(table, scores)
+        assert least_over_types(table, scores, Work(1e5))[0] == pytest.approx(expected, abs=1e-6)
         found = ivbits.classical(Table.from_probabilities(table / shape[0]), treated=1, control=0, event=1)
         assert found.compatible == (expected < np.inf)
         assert (found.balke_pearl or [np.inf])[0] == pytest.approx(expected, abs=1e-6)
@@ -87,10 +88,10 @@ def test_polytope_sees_more_than_the_inequality():
     assert found.inequality <= 1 and found.compatible is False
 
 
-def test_witnesses_reach_the_bounds_on_a_table_with_too_many_response_functions():
+def test_sharp_bounds_on_a_table_with_too_many_response_functions():
     model = simulate.valid(levels=(3, 7, 5), rng=0)
     found = ivbits.bounds(model.table)
-    assert found.lower <= model.effect <= found.upper and found.gap < budget.BOUNDS.effort.gap
+    assert found.lower <= model.effect <= found.upper and found.gap < 1e-6
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (4, 3), (3, 5), (5, 5)])

@@ -56,11 +56,11 @@ def test_matches_a_transcription_from_the_same_start(levels, awkward):
             np.testing.assert_allclose(baseline[joint > 0], expected, atol=1e-10, rtol=0)
 
 
-def test_the_size_of_a_batch_changes_no_run(monkeypatch):
+def test_pausing_for_interrupts_changes_nothing(monkeypatch):
     table = ivbits.example("lipid")
-    together = latent_search(table, grid=20).entropy
-    monkeypatch.setattr(solver, "_BATCH", 1)
-    np.testing.assert_allclose(latent_search(table, grid=20).entropy, together, atol=1e-12)
+    whole = latent_search(table, grid=4).entropy
+    monkeypatch.setattr(solver, "_UPDATES_BETWEEN_CHECKS", 7 * 16 * 16)
+    np.testing.assert_array_equal(latent_search(table, grid=4).entropy, whole)
 
 
 def test_the_best_runs_figures_follow_from_its_posterior():
@@ -115,7 +115,7 @@ def test_the_largest_run_stays_under_500_megabytes():
     tracemalloc.start()
     try:
         latent_search(table, states=solver.LARGEST_RUN // 4, grid=2, iterations=1, threads=16)
-        assert tracemalloc.get_traced_memory()[1] < 300e6  # The interpreter holds the rest.
+        assert tracemalloc.get_traced_memory()[1] < 300e6  # The interpreter and Numba hold the rest.
     finally:
         tracemalloc.stop()
 

@@ -14,6 +14,7 @@ import numpy as np
 from ivbits.optimize.branch_and_bound import BranchAndBound, SearchResult, target
 from ivbits.optimize.decomposition import Decomposition
 from ivbits.optimize.work import Work
+from ivbits.tables.entropy.polytope import least_over_types
 from ivbits.tables.entropy.programs import Outer, pose
 from ivbits.tables.entropy.rank import entropy_with, heaviest_within, shares_outside
 from ivbits.tables.entropy.vertices import heaviest_state
@@ -26,6 +27,7 @@ from ivbits.tables.model.mixture import Mixture
 _FEW_STRATA = 3  # Up to this many are also searched together.
 # Past so many cells a second explicit state needs far more than the default work, which goes to witnesses instead.
 _MOST_CELLS_STAGED, _STAGE_OF_LARGE = 400, 10_000.0
+_MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
 _STAGE_GROWTH = 2  # A stage is begun only with this many times the work of the last.
 _SPARSE_PRICE = 0.25  # With no products a basis stays sparse, and a pivot costs less than the usual charge.
 _POSING, _VARIABLES_PER_UNIT = 8, 200  # The work of building a program.
@@ -36,7 +38,7 @@ _PATIENCE, _DECISIVE_PATIENCE = 2, 8
 # The share of the work that is left which each step may use.
 _FIRST_OF_STAGES, _FIRST_OF_LARGE, _ONLY_STAGE = 0.25, 0.5, 0.9
 _FEW_STRATA_APART, _MANY_STRATA_APART = 0.4, 0.8
-_FIRST_WITNESSES, _LATER_WITNESSES = 0.5, 0.2
+_FIRST_WITNESSES, _LATER_WITNESSES, _COLUMNS = 0.5, 0.2, 0.8
 # For tables of up to so many cells, and squared for the least entropy, which gains less. A unit of work takes longest
 # on a table of middling size.
 _SIZES, _LATER_STAGES = (12, 40), (1.0, 0.58, 0.72)
@@ -130,8 +132,30 @@ class _StagedSearch:
             self._heaviest = min(-bound, 1.0)
             bound = entropy_with(self._heaviest, self._outside)
         self._lower = max(self._lower, bound)
+        relaxed = not (outer.explicit or outer.remainder is None or outer.remainder.exact)
+        if self._lower < math.inf and relaxed:
+            self._by_column_generation(work.part(_COLUMNS))
         if self._lower < math.inf:
             self._seek(outer, result, work.part(1.0 if self._large else _FIRST_WITNESSES))
+
+    def _by_column_generation(self, work: Work) -> None:
+        """Solve Balke and Pearl's program exactly, where it has too many response functions to list."""
+        evidence, goal, allowed = self._evidence, self._goal, self._allowed
+        single = (
+            len(evidence.joint) == 1
+            and evidence.seen.all()
+            and evidence.joint.size <= _MOST_CELLS_FOR_COLUMNS
+        )
+        if not (self._plain and single and allowed == ModelClass()):
+            return
+        table, scores = allowed.assignment.table(evidence.joint)[0], np.zeros(evidence.joint.shape[2:])
+        if goal.least is Least.CONTRAST and goal.contrast and goal.contrast.among is None:
+            scores = goal.contrast.scores
+        bound, model = least_over_types(table, scores, work)
+        if bound == math.inf or scores.any():
+            self._lower, self._finished = max(self._lower, bound), not work.spent
+        if bound < math.inf and model.weights.size:
+            self._offer(model.tidied(allowed.assignment))
 
     def _first_search(self, outer: Outer, work: Work) -> SearchResult:
         """Bound the first stage's cost by each method that applies: vertices, strata apart, and all together."""

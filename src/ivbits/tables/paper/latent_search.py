@@ -14,18 +14,16 @@ from threading import Event
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, normalised
+from ivbits.core.arrays import Floats
 from ivbits.core.parallel import cores, in_parallel
 from ivbits.core.public import public
 
 # Sizes count the entries of q(w|z,x,y), over all the runs held at once.
 LARGEST_RUN = 2**21
-_RUNS_PER_BLOCK = 144  # Each block has its own seed.
-_BATCH = 2**17  # Enough to spread NumPy's overhead, and few enough to stay in the cache.
+# An odd multiple of the vector width, so that rows do not compete for the same cache sets.
+_RUNS_PER_BLOCK = 144
 _HELD_BY_ALL_THREADS = 2**23
-# Dying states shrink without end. Factors below this become zero, so that they do not linger as slow denormal
-# numbers. It cannot be much larger: β₁ takes roots, which revives states from 1e-100 in a few iterations.
-_TINY = 1e-300
+_UPDATES_BETWEEN_CHECKS = 2**26
 
 
 def beta_grid(grid: int, *, exchangeable: bool = True) -> Floats:
@@ -46,30 +44,18 @@ def iterate(
 
     Raises CancelledError soon after `stop` is set.
     """
-    given_zx, given_xy = normalised(joint, 2) * (joint > 0), normalised(joint, 0) * (joint > 0)
-    arms, uptake, response = (
-        joint.sum(axis=(1, 2)),
-        normalised(joint.sum(axis=2), 1),
-        normalised(joint.sum(axis=0), 1),
-    )
-    by_zx, by_xy = (
-        np.einsum("zxy,zxywr->zxwr", given_zx, start),
-        np.einsum("zxy,zxywr->xywr", given_xy, start),
-    )
-    for _ in range(iterations):
+    from ivbits.tables.paper.latent_kernel import TINY, advance
+
+    joint, betas = np.array(joint, float, order="C"), np.array(betas, float, order="C")
+    by_zx = np.einsum("zxy,zxywr->zxwr", _conditional(joint, axis=2), start, order="C")
+    by_xy = np.einsum("zxy,zxywr->xywr", _conditional(joint, axis=0), start, order="C")
+    left, right = np.empty_like(by_zx), np.empty_like(by_xy)
+    stride = max(1, _UPDATES_BETWEEN_CHECKS // start.size)
+    for done in range(0, iterations, stride):
         if stop is not None and stop.is_set():
             raise CancelledError
-        # q(w|z,x,y) ∝ left[z, x, w]·right[x, y, w], and is never stored.
-        by_z = np.einsum("zx,zxwr->zwr", uptake, by_zx) + _TINY
-        tilt = betas.sum(axis=0) * np.log2(np.einsum("z,zwr->wr", arms, by_z)) - betas[1] * np.log2(by_z)
-        left = by_zx * np.exp2(np.maximum(tilt, -1000.0))[:, None]
-        right = by_xy * (1 / (np.einsum("xy,xywr->xwr", response, by_xy) + _TINY))[:, None]
-        left *= left > _TINY
-        right *= right > _TINY
-        scale = 1 / (np.einsum("zxwr,xywr->zxyr", left, right) + _TINY)
-        by_zx = left * np.einsum("zxyr,xywr->zxwr", given_zx[..., None] * scale, right)
-        by_xy = right * np.einsum("zxyr,zxwr->xywr", given_xy[..., None] * scale, left)
-    posterior = left[:, :, None] * right + _TINY
+        advance(joint, betas, by_zx, by_xy, left, right, min(stride, iterations - done))
+    posterior = left[:, :, None] * right + TINY
     posterior /= posterior.sum(axis=3, keepdims=True)
     return np.asarray(posterior)
 
@@ -107,14 +93,18 @@ class Sweep:
 
     def measures(self, threads: int | None = None) -> Floats:
         """Do every run and return H(W), I(Z;W) and I(Z;Y|X,W). Axes (3, run)."""
+        blocks = range(-(-self.betas.shape[1] // self._block_runs))
+        fit_in_memory = max(1, _HELD_BY_ALL_THREADS // (2 * self._block_runs * self._run_size))
         stop = Event()
 
-        def measured(first: int) -> Floats:
-            return measure(self.joint, self._posteriors(first, stop))
+        def measured(block: int) -> Floats:
+            return measure(self.joint, self._posteriors(block, stop))
 
-        tasks = [partial(measured, first) for first in range(0, self.betas.shape[1], self._batch_runs)]
-        fit_in_memory = max(1, _HELD_BY_ALL_THREADS // (2 * self._batch_runs * self.joint.size * self.states))
-        workers = min(threads or cores(), fit_in_memory)
+        # Threads of our own, ended before we return, are safe to fork; Numba's threading layers are not.
+        tasks, workers = (
+            [partial(measured, block) for block in blocks],
+            min(threads or cores(), fit_in_memory),
+        )
         try:
             return np.concatenate(list(in_parallel(tasks, workers, threads=True)), axis=1)
         finally:
@@ -122,27 +112,27 @@ class Sweep:
 
     def posterior(self, run: int) -> Floats:
         """Replay one run and return its q(w|z,x,y). Axes (z, x, y, w)."""
-        position = run % self._batch_runs
-        return self._posteriors(run - position)[..., position].copy()
+        block, position = divmod(run, self._block_runs)
+        return self._posteriors(block)[..., position].copy()
+
+    @property
+    def _run_size(self) -> int:
+        return self.joint.size * self.states
 
     @property
     def _block_runs(self) -> int:
-        fitting = max(1, LARGEST_RUN // (self.joint.size * self.states))
+        fitting = max(1, LARGEST_RUN // self._run_size)
         return min(_RUNS_PER_BLOCK, fitting // 16 * 16 or fitting)
 
-    @property
-    def _batch_runs(self) -> int:
-        return self._block_runs * max(1, _BATCH // (self._block_runs * self.joint.size * self.states))
-
-    def _posteriors(self, first: int, stop: Event | None = None) -> Floats:
-        """Do the batch of runs that begins with `first`."""
-        end, size = min(first + self._batch_runs, self.betas.shape[1]), self._block_runs
+    def _posteriors(self, block: int, stop: Event | None = None) -> Floats:
+        betas = self.betas[:, block * self._block_runs : (block + 1) * self._block_runs]
+        random = np.random.default_rng([self.seed, block])
         # Normalised exponentials are uniform on the simplex.
-        draws = [
-            np.random.default_rng([self.seed, run // size]).standard_exponential(
-                (*self.joint.shape, self.states, min(size, end - run))
-            )
-            for run in range(first, end, size)
-        ]
-        start = normalised(np.concatenate(draws, axis=4), 3)
-        return iterate(self.joint, start, self.betas[:, first:end], self.iterations, stop)
+        start = random.standard_exponential((*self.joint.shape, self.states, betas.shape[1]))
+        start /= start.sum(axis=3, keepdims=True)
+        return iterate(self.joint, start, betas, self.iterations, stop)
+
+
+def _conditional(joint: Floats, axis: int) -> Floats:
+    mass = joint.sum(axis=axis, keepdims=True)
+    return np.asarray(joint / np.where(mass > 0, mass, 1))
