@@ -206,3 +206,12 @@ def test_declared_levels_say_which_is_censored(read):
     assert ivbits.complier_effect(flipped).interval == pytest.approx(
         ivbits.complier_effect(read(rows, **FOLLOWED)).interval
     )
+
+
+def test_a_part_of_a_table_does_not_show_the_follow_up_of_the_whole():
+    table = ivbits.tabulate(
+        trial(share=0.3).assign(old=lambda rows: rows.v > 0), **FOLLOWED, covariates="old"
+    )
+    assert ivbits.complier_effect(table.stratum(0)).adherence is None
+    with pytest.raises(ivbits.InputError, match="taken out"):
+        ivbits.plots.risk_curves(table.without_instrument())

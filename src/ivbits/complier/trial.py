@@ -41,7 +41,9 @@ def adherence(table: Any, design: Design, arm: Floats, critical: float) -> Adher
     """Count a sample by arm and by a treatment that is 0 or 1, and compare people by what they took."""
     sample, (outcome, treatment) = design.sample, design.responses.T
     people = table.follow_up.people if table.follow_up else table.cells.sum(axis=(0, 3))
-    if people.sum(axis=1).min() < FEWEST_SHOWN:
+    # A stratum keeps the follow-up of its whole table, whose counts are not its own.
+    whole = not table.follow_up or table.n + table.follow_up.censored == people.sum()
+    if not whole or people.sum(axis=1).min() < FEWEST_SHOWN:
         return None
     rises = sample.mass * (arm - sample.mean(arm)) @ design.residuals[:, 1] >= 0
 

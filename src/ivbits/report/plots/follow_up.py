@@ -27,7 +27,10 @@ def risk_curves(data: Any, ax: Axes | None = None) -> Axes:
     The lines are weighted for censoring as the analyses are. The dots are from the arm alone, by Kaplan and Meier.
     """
     data = getattr(data, "description", data)
-    found, ax = _follow_up(data), axes(ax)
+    found = _follow_up(data)
+    if len(found.risks) not in (1, len(data.instrument)):
+        raise InputError("The risks are by arm, but this table's instrument was taken out.")
+    ax = axes(ax)
     events = np.delete(np.arange(len(data.outcome)), found.risks[0, 0].argmax())
     for arm, colour in zip(range(len(found.risks)), cycle([INK, FILL, ACCENT, GREY])):
         who = f"{data.instrument.phrase(arm)}: " if len(found.risks) > 1 else ""
