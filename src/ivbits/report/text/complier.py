@@ -69,12 +69,14 @@ def doubts(found: ComplierEffect) -> str:
 
 
 def _method(found: ComplierEffect) -> str:
+    blocks = found.left_out == "cluster" and not found.table.clusters
+    unit = "level of the fixed effect" if blocks else found.left_out
     return joined(
         f"{found.table.instrument.name} is the mean treatment of other rows with the same {found.judges}, which "
         "the controls would bias, so those groups are the instruments."
         if found.judges
         else "",
-        f"Each first stage leaves out its own {found.left_out}, as in UJIVE." if found.left_out else "",
+        f"Each first stage leaves out its own {unit}, as in UJIVE." if found.left_out else "",
         f"Nuisance models add to the linear controls: {listed(found.learners)}." if found.learners else "",
     )
 
