@@ -18,7 +18,7 @@ from benchmarks.studies import Design
 from ivbits.optimize.work import Work
 from ivbits.tables.model.assumptions import MonotoneResponse
 from ivbits.tables.model.goal import Effort, Goal, Least
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 from ivbits.tables.solve import bracket
 
 UPTAKE = [(0.3, 0.7)]
@@ -106,7 +106,7 @@ def by_bounds(data, asked, truth):
 
 def by_regions(table, asked, truth):
     """Say the same sooner, by asking whether each region holds a model. A search that runs out counts as a miss."""
-    problem, estimand = Problem(table, ivbits.Assumptions(**asked)), ivbits.Estimand.of(table)
+    problem, estimand = Proofs(table, ivbits.Assumptions(**asked)), ivbits.Estimand.of(table)
     own, effect = problem.allowed, estimand.fraction(0)[0]
 
     def outside(goal, scope, allowed):

@@ -12,7 +12,7 @@ import ivbits
 from benchmarks.designs import helped, losing, tabulated
 from ivbits import InputError, Table, simulate
 from ivbits.cli import main
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 
 SEEN, LOST = np.array([[[158, 14], [0, 0]], [[52, 12], [23, 78]]]), np.array([[30, 0], [12, 20]])
 TRIAL = Table.from_counts(SEEN).losing(LOST)
@@ -50,7 +50,7 @@ def test_a_limit_is_about_the_complete_table():
 def test_the_interval_is_the_likelihood_regions(limit):
     """With no confounding and no instrument, a general optimiser finds the lower end over the same region."""
     table = Table.from_counts([[[300, 100], [150, 250]]]).losing([[80, 50]])
-    problem = Problem(table, ivbits.Assumptions(attrition=0.2, **limit))
+    problem = Proofs(table, ivbits.Assumptions(attrition=0.2, **limit))
     radius, counts = (
         problem.evidence(problem.scope("interval"), problem.allowed).radius,
         table.with_lost.cells[0, 0],

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import ivbits
 from ivbits import InputError, Table
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 
 COUNTS = np.array([[[330, 170], [150, 230]], [[140, 90], [380, 510]]])
 SAMPLE = Table.from_counts(COUNTS)
@@ -66,7 +66,7 @@ def test_a_range_holds_each_rate_under_a_limit(limit):
 
 def test_the_interval_is_that_of_the_designs_own_region():
     """The natural bound is the sharp one here, and a general optimiser finds its least over the same region."""
-    problem = Problem(SAMPLE.drawn_on_outcome(0.02), ivbits.Assumptions())
+    problem = Proofs(SAMPLE.drawn_on_outcome(0.02), ivbits.Assumptions())
     radius = problem.evidence(problem.scope("interval"), problem.allowed).radius
 
     def within(logs):

@@ -11,7 +11,7 @@ from benchmarks.scip import scip_effect
 from benchmarks.speed import one_state_effect
 from ivbits import Table, simulate
 from ivbits.core.contrast import Contrast
-from ivbits.core.information import dominant_share, entropy, entropy_floor
+from ivbits.core.information import dominant_share, entropy, entropy_bound
 from ivbits.optimize import highs
 from ivbits.optimize.branch_and_bound import BranchAndBound
 from ivbits.optimize.decomposition import Decomposition
@@ -25,14 +25,14 @@ from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Goal, Least
 
 
-def test_entropy_floor_is_a_floor_and_inverts():
+def test_entropy_bound_is_a_floor_and_inverts():
     rng = np.random.default_rng(0)
     for _ in range(300):
         weights = rng.dirichlet(np.full(rng.integers(2, 9), rng.choice([0.1, 1, 30])))
-        assert entropy(weights) >= entropy_floor(weights.max()) - 1e-12
+        assert entropy(weights) >= entropy_bound(weights.max()) - 1e-12
         assert dominant_share(entropy(weights)) <= weights.max() + 1e-15
     assert dominant_share(0.3073) == pytest.approx(0.945, abs=1e-4)
-    assert entropy_floor(0.25) == pytest.approx(2)
+    assert entropy_bound(0.25) == pytest.approx(2)
 
 
 def test_search_finds_the_largest_rectangle():

@@ -5,7 +5,7 @@ import pytest
 
 import ivbits
 from ivbits import simulate
-from ivbits.core.information import entropy, entropy_floor
+from ivbits.core.information import entropy, entropy_bound
 from ivbits.tables.entropy.rank import entropy_with, heaviest_within, shares_outside
 from ivbits.tables.model.assumptions import Confounded, Exchangeable
 from ivbits.tables.model.evidence import Evidence
@@ -45,11 +45,11 @@ def test_no_floor_passes_the_true_share(assignment):
 
 def test_floors_on_the_shares_raise_the_least_entropy_to_their_own():
     assert entropy_with(0.9, np.array([0.1, 0.02])) == pytest.approx(entropy([0.9, 0.08, 0.02]))
-    assert entropy_with(0.4, np.zeros(2)) == pytest.approx(entropy_floor(0.4))
+    assert entropy_with(0.4, np.zeros(2)) == pytest.approx(entropy_bound(0.4))
     assert heaviest_within(entropy([0.9, 0.08, 0.02]), np.array([0.0, 0.02]), 0.5) == pytest.approx(0.9)
 
 
 def test_rank_falsifies_a_limit_that_the_heaviest_state_allows():
     model = simulate.valid(levels=6, states=6, confounding=(0.7, 0.9), rng=3)
     found = ivbits.common_entropy(model.table, budget=0.1)
-    assert entropy_floor(found.witness.weights[0]) < found.lower <= model.confounding
+    assert entropy_bound(found.witness.weights[0]) < found.lower <= model.confounding

@@ -17,7 +17,7 @@ from ivbits.core.estimand import Estimand
 from ivbits.inference.design_effect import dependence_unit
 from ivbits.tables.effects import solved
 from ivbits.tables.model.assumptions import ModelClass, NoDefiers
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 from ivbits.tables.regions.independence import obliqueness
 from ivbits.tables.regions.merging import merged_for
 from ivbits.tables.regions.region import Sampling
@@ -32,7 +32,7 @@ def region_of(table, allowed=None, region="profile", **asked):
 
 def interval_of(table, confounding):
     """Return the interval alone, without the costlier bounds for the table as given."""
-    problem, estimand = Problem(table, ivbits.Assumptions(confounding)), Estimand.of(table, **CONTRAST)
+    problem, estimand = Proofs(table, ivbits.Assumptions(confounding)), Estimand.of(table, **CONTRAST)
     return solved(problem, estimand, problem.allowed, problem.scope("interval", estimand)).outer
 
 

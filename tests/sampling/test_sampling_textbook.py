@@ -14,14 +14,14 @@ from benchmarks.calibration.truths import binary, plain
 from ivbits import Table
 from ivbits.tables.effects import solved
 from ivbits.tables.pooled import bias_share
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 
 RARE = np.round(150_000 * plain(risks=(0.001, 0.002))().joint[0])
 TEN_EVENTS = np.round(1000 * plain(risks=(0.02, 0.04))().joint[0])
 
 
 def posed(counts, estimand="risk_difference", region="profile", **assumed):
-    problem = Problem(Table.from_counts(counts), ivbits.Assumptions(**assumed), region=region)
+    problem = Proofs(Table.from_counts(counts), ivbits.Assumptions(**assumed), region=region)
     asked = ivbits.Estimand.of(problem.table, estimand=estimand)
     return problem, asked, problem.scope("interval", asked)
 

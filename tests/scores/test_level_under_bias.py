@@ -8,7 +8,7 @@ import pytest
 from scipy.special import ndtri
 
 import ivbits
-from ivbits.studies.floors import Request
+from ivbits.studies.lower_bounds import Request
 from ivbits.studies.method import Goal, Rule
 from ivbits.studies.problem import StudyProblem
 
@@ -27,6 +27,6 @@ def test_the_worst_laws_upper_twentieth_begins_at_a_p_value_of_a_twentieth(allow
         ROWS
     )
     rule = Rule(lambda rows, repeat: scores, allowance=allowance)
-    method = type("Fixed", (), {"floor": lambda *_: rule})()
+    method = type("Fixed", (), {"lower_bound": lambda *_: rule})()
     monkeypatch.setattr(problem, "tests", lambda limit, _: [Request(method, Goal(), limit)])
     assert problem.p_value(problem.limit) == pytest.approx(0.05, abs=0.0005)

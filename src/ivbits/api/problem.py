@@ -98,7 +98,7 @@ def pose(
     outcome_range: Pair | None = None,
 ) -> Iterator[Problem]:
     """Make the problem. A study may be answered as its table, unless its outcome can lie outside the levels seen."""
-    from ivbits.tables.answers import TableProblem  # The complier effect needs none of its solvers.
+    from ivbits.tables.problem import TableProblem  # The complier effect needs none of its solvers.
 
     with closing(Budget(budget, progress)) as work:
         if _is_table(data):

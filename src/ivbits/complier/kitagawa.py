@@ -98,7 +98,7 @@ def test(
         group, chance = matching(rows, *pair)
         groups, second = Projection(sample.part(rows), Columns.of(chance, group)), arm[rows] == pair[1]
         plain, instrument = groups.residuals(np.c_[second, second - chance]).T
-        # A group with only one of the arms holds no comparison, and nothing but the error of the fitted chance.
+        # A group with only one of the arms holds no comparison, and nothing but the error of the propensity score.
         instrument *= np.abs(plain) > 1e-9
         if np.abs(instrument).max() > 1e-9:
             p_value, sign, worst, gap = _pair(groups, instrument, cell[rows], signs, ordered, allowance)

@@ -18,7 +18,7 @@ from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, summed
 
-# The arms do not overlap where the fitted chance of one is under this fraction of its share.
+# The arms do not overlap where the propensity score of one is under this fraction of its share.
 _TRIMMED = 0.02
 # In standard errors.
 _CLEAR = 3.0

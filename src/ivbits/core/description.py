@@ -47,9 +47,9 @@ class Overlap:
 
     Attributes:
         shares: Each arm's share of people.
-        scarce: For each arm, the share of people whose fitted chance of it is under a tenth of its share.
+        scarce: For each arm, the share of people whose propensity score is under a tenth of its share.
         lacking: The share of people for whom every arm but one is that scarce.
-        inside: For each arm, the share of its own people in each of equal bins of its fitted chance.
+        inside: For each arm, the share of its own people in each of equal bins of its propensity score.
         outside: The same for the people in the other arms.
         reach: For each arm, the chance at which the bins end. They start at 0.
     """
@@ -85,7 +85,7 @@ class Description:
         rejected: The user's estimator, for each fit in which it lost to the default.
         checked: Whether a user's learner had to hold its own against the default.
         overlap: None if the instrument has not been fitted, or has no arms.
-        lost, attrition, outcome_rate, follow_up: As in a `Table`. The lost are never in `cells`.
+        lost, attrition, outcome_rate, follow_up: As in a `Table`. Those with a missing outcome are never in `cells`.
         linear, formula, randomized: As given to `adjust`. A formula's study is linear.
         amounts, categories: The instruments that the user said are of each kind.
     """

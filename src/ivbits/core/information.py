@@ -45,7 +45,7 @@ def packed_entropy(mass: float, cap: float) -> float:
     return -(mass - rest) * math.log2(cap) - (rest * math.log2(rest) if rest > 0 else 0.0)
 
 
-def entropy_floor(heaviest: float) -> float:
+def entropy_bound(heaviest: float) -> float:
     """Return F(λ), the least entropy of a distribution none of whose states outweighs λ."""
     return max(0.0, packed_entropy(1.0, min(heaviest, 1.0)))
 
@@ -61,7 +61,7 @@ def dominant_share(bits: float) -> float:
     low, high, bits = 0.0, 1.0, bits * (1 + 1e-14)
     for _ in range(64):
         middle = (low + high) / 2
-        low, high = (middle, high) if entropy_floor(middle) > bits else (low, middle)
+        low, high = (middle, high) if entropy_bound(middle) > bits else (low, middle)
     return low
 
 

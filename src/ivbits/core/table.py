@@ -301,7 +301,9 @@ class Table:
         """
         counts, shape = checked_counts(lost), self.cells.shape[self.strata is None : 3]
         if counts.shape != shape:
-            raise InputError(f"The lost need the shape {shape}, but have {counts.shape}.")
+            raise InputError(
+                f"The counts of missing outcomes need the shape {shape}, but have {counts.shape}."
+            )
         if self.exact or self.weights or self.clusters or self.lost or self.outcome_sample is not None:
             raise InputError("Only a plain table of counts can be given its lost. Use tabulate on the rows.")
         cells = np.concatenate([self.cells, np.array(counts[..., None], ndmin=4)], axis=3)

@@ -59,9 +59,9 @@ class Bounds(Explained):
         lower, upper: Proven outer bounds for the table as given, or for a study their estimates. None if `empty`.
         interval: A confidence interval for the quantity. None for a known distribution, and when no table in
             the confidence region meets the assumptions.
-        attained: Values reached by `witnesses`. The sharp bounds lie between these and the outer ones.
+        attained: Values reached by `witnesses`. The identified set ends between these and the outer bounds.
         information: The bounds of Theorem 4.2 of the paper. None where they are empty or do not apply.
-        least_confounding: A proven floor, in bits, on the confounding that the table as given needs.
+        least_confounding: A proven lower bound, in bits, on the confounding that the table as given needs.
         comparisons: The naive, intention-to-treat and Wald estimates.
         strata: The bounds in each stratum of the covariates, or in each subgroup of a study.
         falsification: The test of the assumptions. If they are falsified, no range here can be relied on.

@@ -20,7 +20,7 @@ class Classical(Explained):
     Attributes:
         no_assumption: The bounds of Manski, and of Tian and Pearl, which ignore the instrument.
         natural: The bounds of Robins and of Manski. None if no model fits.
-        balke_pearl: The sharp bounds for an instrument. None if no model fits.
+        balke_pearl: The identified set for an instrument. None if no model fits.
         inequality: The largest Σ_y max_z P(x, y | z). Pearl's instrumental inequality says that it is at most 1.
         compatible: Whether an instrument can produce the table. None if the table is too large to settle it.
         falsification: The test of the instrument, with sampling error.

@@ -22,7 +22,7 @@ class Violation(Record):
     Attributes:
         kind: The table breaks the instrumental "inequality"; no "instrument" of the kind assumed can produce it; it
             needs more "entropy", "influence" or "states" than allowed; or the "limit" fails in some other way.
-        value: The inequality's sum, or a floor on what the table needs.
+        value: The inequality's sum, or a lower bound on what the table needs.
         stratum, treatment, arms: Where the inequality breaks. `arms` has one arm for each outcome.
     """
 
@@ -54,7 +54,7 @@ class Falsification(Explained):
             proven that no model within the limits fits.
         p_value: Never smaller than the test's true p-value. For a known distribution it is 0 or 1.
         witness: A model within the limits that reproduces the table as given, if one was found.
-        least_confounding: A proven floor, in bits, for the table as given.
+        least_confounding: A proven lower bound, in bits, for the table as given.
         least_times: If a study falsifies `like`, the least `times` that it does not, which may be inf.
         monotonicity: With `no_defiers`, the test on the outcome's whole distribution, which has half of `alpha`.
     """

@@ -20,7 +20,7 @@ class Screened(Record):
 
     Attributes:
         falsified: Whether `adjusted_p_value` is at most the screening's `alpha`.
-        least_confounding: A proven floor, in bits, for the table as given. Noise inflates it.
+        least_confounding: A proven lower bound, in bits, for the table as given. Noise inflates it.
         relevance: I(Z; X) in bits, given any covariates.
         relevance_p_value: Of the test that it is zero, adjusted for the number of candidates.
         n: The rows that have this candidate, on which it was tested. None for a known distribution.

@@ -129,7 +129,7 @@ class Sensitivity(Result):
     Attributes:
         threshold: The value that the conclusion is about: no effect, unless the user named another.
         least_confounding: What the data need, at the assumed leakage.
-        least_leakage: A proven floor, and a witness's value, for the table as given at the assumed confounding.
+        least_leakage: A proven lower bound, and a witness's value, for the table as given at the assumed confounding.
         least_leakage_limit: A lower confidence limit for the same.
         by_confounding, by_leakage: The breakdowns, allowing for sampling error if the table is a sample. None
             where the conclusion holds at no limit that the data allow.

@@ -29,7 +29,7 @@ def distribution(problem: Estimates, treatment: Level, among: Sequence[Level]) -
     alpha = problem.rate / (2 * len(events) * len(among))
     risks = {name: _risk(problem, event, treatment, alpha) for name, event in events.items()}
     if not falsified:
-        problem.floors([request for risk in risks.values() for request in risk.requests(problem.limit)])
+        problem.lower_bounds([request for risk in risks.values() for request in risk.requests(problem.limit)])
 
     def chance(event: Target, opposite: bool) -> list[Pair | None]:
         if falsified:

@@ -1,4 +1,4 @@
-"""A study, what is assumed of it, and every floor that has been estimated so far."""
+"""A study, what is assumed of it, and every lower bound that has been estimated so far."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from ivbits.core.numbers import proportion
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.events.attrition import Lost
 from ivbits.studies.events.scores import Events
-from ivbits.studies.floors import Floor, Request, estimated
+from ivbits.studies.lower_bounds import LowerBound, Request, estimated
 from ivbits.studies.means.method import Means, TwoValues
 from ivbits.studies.method import Goal, Limit, Method
 from ivbits.studies.nuisance.crossfit import CrossFit
@@ -61,7 +61,7 @@ class Estimates:
         self.assumptions, self.randomised = assumptions, self.alone or randomised
         self._by_attrition: dict[float, Self] = {}
         self._methods: dict[tuple[object, ...], Method] = {}
-        self._floors: dict[Request, Floor] = {}
+        self._lower_bounds: dict[Request, LowerBound] = {}
         self._anchors: Sequence[Limit] = ()
 
     @property
@@ -169,33 +169,33 @@ class Estimates:
             self._methods[key] = make()
         return self._methods[key]
 
-    def floors(self, requests: Sequence[Request]) -> list[Floor]:
+    def lower_bounds(self, requests: Sequence[Request]) -> list[LowerBound]:
         """Answer requests, with one pass over the rows for all that are new."""
         requests = [replace(request, limit=_plainest(request.limit)) for request in requests]
         if self._anchors:
             return [self._interpolated(request) for request in requests]
         return self._estimated(requests)
 
-    def _estimated(self, requests: Sequence[Request]) -> list[Floor]:
-        if new := [request for request in dict.fromkeys(requests) if request not in self._floors]:
-            self._floors.update(zip(new, estimated(self.study, new), strict=True))
-        return [self._floors[request] for request in requests]
+    def _estimated(self, requests: Sequence[Request]) -> list[LowerBound]:
+        if new := [request for request in dict.fromkeys(requests) if request not in self._lower_bounds]:
+            self._lower_bounds.update(zip(new, estimated(self.study, new), strict=True))
+        return [self._lower_bounds[request] for request in requests]
 
     def between(self, anchors: Sequence[Limit]) -> Self:
-        """Return the problem, answering every limit with the prices of the best of a few that have the same parts."""
+        """Return the problem, answering each limit by the best duals of a few anchors with the same parts."""
         other = copy(self)
         other._anchors = anchors
         return other
 
-    def _interpolated(self, request: Request) -> Floor:
+    def _interpolated(self, request: Request) -> LowerBound:
         if not request.limit:
             return self._estimated([request])[0]
         anchored = self._estimated([replace(request, limit=anchor) for anchor in self._anchors])
-        floors = [floor.under(request.limit) for floor in anchored]
-        return max(floors, key=lambda floor: floor.lower(self.rate / 2))
+        lower_bounds = [lower_bound.under(request.limit) for lower_bound in anchored]
+        return max(lower_bounds, key=lambda lower_bound: lower_bound.lower(self.rate / 2))
 
     def tests(self, limit: Limit, estimand: Estimand | None = None) -> list[Request]:
-        """Return floors under zero. Each sees the two commonest treatments, and one way to split the outcome."""
+        """Return lower bounds on zero. Each sees the two commonest treatments, and one way to split the outcome."""
         if limit and estimand is not None and isinstance(method := self.method(estimand), Means):
             # A mean's limit is on variance, which says nothing of events. They still test the instrument.
             return [Request(method, Goal(), limit), *self.tests(limit.lifted())]
@@ -203,14 +203,20 @@ class Estimates:
         control, treated = sorted(np.argsort(-sizes, kind="stable")[:2].tolist())
         return [Request(self.events(event, treated, control), Goal(), limit) for event in _splits(self.study)]
 
-    def evidence(self, limit: Limit, estimand: Estimand | None = None) -> list[Floor]:
-        """Return the floors of `tests`, as they are where the limit only just holds."""
-        return [one.at_the_boundary() for one in self.floors(self.tests(limit, estimand))]
+    def evidence(self, limit: Limit, estimand: Estimand | None = None) -> list[LowerBound]:
+        """Return the lower bounds of `tests`, as they are where the limit only just holds."""
+        return [one.at_the_boundary() for one in self.lower_bounds(self.tests(limit, estimand))]
 
     def p_value(self, limit: Limit, estimand: Estimand | None = None) -> float:
         """Test a limit, together with the instrument."""
-        floors = self.evidence(limit, estimand)
-        return min(len(floors) * min(floor.p_value for floor in floors) * self.alpha / self.rate, 1.0)
+        lower_bounds = self.evidence(limit, estimand)
+        return min(
+            len(lower_bounds)
+            * min(lower_bound.p_value for lower_bound in lower_bounds)
+            * self.alpha
+            / self.rate,
+            1.0,
+        )
 
 
 def _plainest(limit: Limit) -> Limit:

@@ -17,7 +17,7 @@ from ivbits.tables.model.assumptions import InfluenceLimit
 class Goal:
     """The mean over everyone of treated·Y_treated + control·Y_control, counting only those in `among`.
 
-    With both factors zero, a positive floor under the goal falsifies the limit.
+    With both factors zero, a positive lower bound on the goal falsifies the limit.
 
     Attributes:
         counterfactual: In place of those, a factor on Y_control for the treated alone. It is asked for only where
@@ -71,9 +71,9 @@ class Rule:
     Attributes:
         scores: Gives them for any rows and one of the study's splits. They include the cost of the limits, and
             any allowance for the fits' error.
-            None if the goal has no floor, for the `reason` given.
+            None if the goal has no lower bound, for the `reason` given.
         unseen: What to add to the standard error, in squares, for kinds of row that are too rare to have been seen.
-        saving: What the scores' mean would gain, at the same prices, under another limit with the same parts.
+        saving: What the scores' mean would gain, at the same dual variables, under another limit with the same parts.
         allowance: For the bias that the fits share; see `shared_error`.
     """
 
@@ -90,5 +90,5 @@ class Method(Protocol):
     def values(self, rows: Rows) -> Floats:
         """Return each row's outcome, as a number."""
 
-    def floor(self, goal: Goal, limit: Limit) -> Rule:
+    def lower_bound(self, goal: Goal, limit: Limit) -> Rule:
         """Choose scores for a goal."""

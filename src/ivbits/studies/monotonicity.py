@@ -41,7 +41,7 @@ def monotonicity(study: CrossFit) -> Monotonicity | None:
     stratum = gathered(study, lambda rows: 0 * rows.z if name is None else rows.levels[name] + 1)
 
     def matching(rows: Indices, first: int, second: int) -> tuple[Indices, Floats]:
-        """Take out what the fitted chance leaves, as far as it goes with the treatment and the outcome."""
+        """Take out what the propensity score leaves, as far as it goes with the treatment and the outcome."""
         group, chance = (
             stratum[rows],
             chances[rows, second] / chances[rows][:, [first, second]].sum(axis=1),

@@ -51,7 +51,7 @@ class StudyProblem(Estimates):
                 share = float(np.average(levels == at, weights=sample.weight))
                 parts[variable.phrase(at), share] = Quantity(self, estimand, (variable.name, at))
         wanted = [request for one in (whole, *parts.values()) for request in one.requests(limit)]
-        self.floors([*wanted, *self.tests(limit, estimand)])
+        self.lower_bounds([*wanted, *self.tests(limit, estimand)])
 
         test = self.falsification(estimand)
         found = None if test.falsified else whole.ranges(limit)

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from ivbits.core.arrays import Pair
 from ivbits.core.estimand import Estimand
 from ivbits.studies.estimates import Estimates
-from ivbits.studies.floors import Floor, Request
+from ivbits.studies.lower_bounds import LowerBound, Request
 from ivbits.studies.method import Goal, Limit, Method
 from ivbits.tables.odds import least_on_polygon, tangent_weight
 
@@ -54,7 +54,7 @@ class Quantity:
 
     def ranges(self, limit: Limit) -> Ranges:
         """Return the ranges under a limit. They lie within those under none."""
-        self._problem.floors(self.requests(limit))
+        self._problem.lower_bounds(self.requests(limit))
         widest = self._joined(*(self._end(limit.lifted(), sign) for sign in SIGNS))
         if not limit:
             return widest
@@ -72,7 +72,7 @@ class Quantity:
         least, most = np.clip(np.clip(found.bounds, *widest.bounds), lower, upper).tolist()
         return Ranges((least, most), (lower, upper), found.reason)
 
-    def clearance(self, sign: int, threshold: float, limit: Limit) -> Floor:
+    def clearance(self, sign: int, threshold: float, limit: Limit) -> LowerBound:
         """Return a value that is positive if one end of the interval is clear of a threshold, by this limit alone."""
         if self._estimand.kind == "odds_ratio":
             return self._weighed(limit, sign).excess(self._alpha / _SIDES)
@@ -97,11 +97,11 @@ class Quantity:
         goal = Goal(control=-sign, among=among) if two else Goal(among=among, counterfactual=-sign)
         return Request(method, goal, limit, estimand.treated, sign, everyone=two)
 
-    def _weighed(self, limit: Limit, sign: int, weight: float = 0.5) -> Floor:
-        return self._problem.floors([self._request(limit, sign, weight)])[0]
+    def _weighed(self, limit: Limit, sign: int, weight: float = 0.5) -> LowerBound:
+        return self._problem.lower_bounds([self._request(limit, sign, weight)])[0]
 
-    def _end(self, limit: Limit, sign: int) -> Floor:
-        """Return a floor under the estimand times the sign. A ratio R is on the scale R/(1 + R)."""
+    def _end(self, limit: Limit, sign: int) -> LowerBound:
+        """Return a lower bound on the estimand times the sign. A ratio R is on the scale R/(1 + R)."""
         if self._estimand.kind == "odds_ratio":
             return self._odds_end(limit, sign)
         if self._estimand.kind != "risk_ratio":
@@ -115,27 +115,35 @@ class Quantity:
         far = float(lower(0.5) > 0)
         if lower(far) * lower(0.5) < 0:
             brentq(lower, 0.5, far, xtol=_RATIO_TOLERANCE)
-        sure = _chord_root(tried, lambda floor: floor.lower(self._alpha))
+        sure = _chord_root(tried, lambda lower_bound: lower_bound.lower(self._alpha))
         lower(1.0)
-        lower(_chord_root(tried, lambda floor: floor.value))
-        value, unit = max(_chord_root(tried, lambda floor: floor.value), sure), Floor(0, 1, tried[0.5].df)
-        return Floor(value - (sign < 0), (value - sure) / unit.margin(self._alpha), unit.df)
+        lower(_chord_root(tried, lambda lower_bound: lower_bound.value))
+        value, unit = (
+            max(_chord_root(tried, lambda lower_bound: lower_bound.value), sure),
+            LowerBound(0, 1, tried[0.5].df),
+        )
+        return LowerBound(value - (sign < 0), (value - sure) / unit.margin(self._alpha), unit.df)
 
-    def _odds_end(self, limit: Limit, sign: int) -> Floor:
+    def _odds_end(self, limit: Limit, sign: int) -> LowerBound:
         """Take the least odds ratio on a polygon, whose sides share the error rate."""
         sides = {weight: self._weighed(limit, sign, weight) for weight in (0.0, 0.5, 1.0)}
 
-        def least(height: Callable[[Floor], float]) -> tuple[float, Pair]:
-            ratio, at = least_on_polygon({weight: height(floor) for weight, floor in sides.items()})
+        def least(height: Callable[[LowerBound], float]) -> tuple[float, Pair]:
+            ratio, at = least_on_polygon(
+                {weight: height(lower_bound) for weight, lower_bound in sides.items()}
+            )
             return 1 - 1 / (1 + ratio), at
 
-        weight = round(tangent_weight(*least(lambda floor: floor.value)[1]), 2)
+        weight = round(tangent_weight(*least(lambda lower_bound: lower_bound.value)[1]), 2)
         sides[weight] = self._weighed(limit, sign, weight)
-        sure, unit = least(lambda floor: floor.lower(self._alpha / _SIDES))[0], Floor(0, 1, sides[0.5].df)
-        value = max(least(lambda floor: floor.value)[0], sure)
-        return Floor(value - (sign < 0), (value - sure) / unit.margin(self._alpha), unit.df)
+        sure, unit = (
+            least(lambda lower_bound: lower_bound.lower(self._alpha / _SIDES))[0],
+            LowerBound(0, 1, sides[0.5].df),
+        )
+        value = max(least(lambda lower_bound: lower_bound.value)[0], sure)
+        return LowerBound(value - (sign < 0), (value - sure) / unit.margin(self._alpha), unit.df)
 
-    def _joined(self, low: Floor, high: Floor) -> Ranges:
+    def _joined(self, low: LowerBound, high: LowerBound) -> Ranges:
         """Put two ends together. If their estimates cross, both move to one point between, which only widens."""
         least, most, below, above = low.value, -high.value, low.margin(self._alpha), high.margin(self._alpha)
         if least > most:
@@ -148,7 +156,7 @@ class Quantity:
         return Ranges((least, most), (lower, upper), low.reason or high.reason)
 
 
-def _chord_root(tried: dict[float, Floor], height: Callable[[Floor], float]) -> float:
+def _chord_root(tried: dict[float, LowerBound], height: Callable[[LowerBound], float]) -> float:
     """Return where a falling function first reaches zero, by the chord between the weights tried.
 
     A mixture of two weights' scores serves the weight between, and its limit is no lower than the chord.

@@ -33,7 +33,7 @@ from ivbits.tables.model.assumptions import InfluenceLimit
 from ivbits.tables.model_class import influence_limit
 from ivbits.tables.tipping import attrition_breakdown
 
-# Limits along each side of the contour. Prices are found at every few of them, and serve those between.
+# Limits along each side of the contour. Dual variables are found at every few of them, and serve those between.
 _CONTOUR_SIDE, _CONTOUR_ANCHORS = 13, (1, 3, 6, 12)
 _CONTOUR_EFFORT = 0.4
 _CURVE_ANCHORS = 4
@@ -84,7 +84,7 @@ def breakdowns(problem: Estimates, estimand: Estimand, threshold: float | None) 
 def _by_attrition(
     problem: Estimates, estimand: Estimand, threshold: float | None
 ) -> AttritionBreakdown | None:
-    """Each value takes a search of its own, so this is found only if the lost are kept in."""
+    """Each value takes a search of its own, so this is found only if missing outcomes are kept in."""
     if threshold is None or problem.table.attrition is None or problem.table.follow_up:
         return None
 
@@ -146,7 +146,7 @@ def with_curves(problem: Estimates, found: Sensitivity, curves: Curves) -> Sensi
     instrument = found.assumptions.parts.instrument
     if (twin := found.assumptions.twin) is not None and not problem.limit.exchangeable:
         instrument = min(influence_limit(twin).instrument, assumed.instrument)
-    # A ratio's goal changes with the limit, and a mean's prices are not linear in it.
+    # A ratio's goal changes with the limit, and a mean's dual variables are not linear in it.
     linear = bool(found.estimand.events) and not found.estimand.is_ratio
     steps = np.linspace(0, 1, _CONTOUR_SIDE * curves.contour)[:: 1 if linear else 3] ** 2
     treatments, outcomes = (
@@ -177,7 +177,7 @@ def _points(
     anchors: Sequence[Influence],
     effort: float,
 ) -> tuple[InfluencePoint, ...]:
-    """Return the ranges at some limits: each by its own prices, or by those of any anchors."""
+    """Return the ranges at some limits: each by its own dual variables, or by those of any anchors."""
     exchangeable = problem.limit.exchangeable
     testing = bool(points) and problem.p_value(in_total(0.0, exchangeable), estimand) <= problem.alpha
     posed = problem.between(

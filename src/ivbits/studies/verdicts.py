@@ -8,7 +8,7 @@ from ivbits.core.estimand import Estimand
 from ivbits.results.falsification import Falsification
 from ivbits.results.least import Need
 from ivbits.studies.estimates import Estimates
-from ivbits.studies.floors import Floor
+from ivbits.studies.lower_bounds import LowerBound
 from ivbits.studies.method import Limit
 from ivbits.studies.monotonicity import monotonicity
 from ivbits.studies.roots import crossing
@@ -68,10 +68,10 @@ def _need(
 ) -> float:
     """Return the least size of limit that `fits` the test, or else the largest that does not."""
 
-    def excess(limit: Limit) -> Floor:
-        floors = problem.evidence(limit, estimand)
-        strongest = min(floors, key=lambda floor: floor.p_value)
-        return strongest.excess(problem.rate / len(floors))
+    def excess(limit: Limit) -> LowerBound:
+        lower_bounds = problem.evidence(limit, estimand)
+        strongest = min(lower_bounds, key=lambda lower_bound: lower_bound.p_value)
+        return strongest.excess(problem.rate / len(lower_bounds))
 
     if excess(limit_at(0.0).lifted()).value > 0:
         return math.inf

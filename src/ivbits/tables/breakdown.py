@@ -1,7 +1,7 @@
 """Breakdown values: the most influence, entropy or leakage at which a conclusion is still proven.
 
 "The effect is above the threshold" holds at every limit below the least one at which some model has an effect
-at or below it. So a breakdown value is a minimum over models, and its proven floor is what is reported.
+at or below it. So a breakdown value is a minimum over models, and its proven lower bound is what is reported.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.estimand import Estimand
-from ivbits.core.information import entropy_floor
+from ivbits.core.information import entropy_bound
 from ivbits.core.ranges import side_of
 from ivbits.tables import budget as plans
 from ivbits.tables.budget import Plan
@@ -24,7 +24,7 @@ from ivbits.tables.model.assumptions import (
     ModelClass,
 )
 from ivbits.tables.model.goal import Bracket, Goal, Least
-from ivbits.tables.problem import AS_GIVEN, Problem, Scope
+from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope
 
 Side = Literal["above", "below"]
 Tipping = tuple[float, Side]
@@ -57,7 +57,7 @@ class Axis:
         return limits.get(self.least, self.base.entropy.bits)
 
 
-def least_limit(problem: Problem, axis: Axis, goal: Goal, scope: Scope, plan: Plan, **effort: Any) -> Bracket:
+def least_limit(problem: Proofs, axis: Axis, goal: Goal, scope: Scope, plan: Plan, **effort: Any) -> Bracket:
     """Bracket in bits the least limit on the axis at which some model meets the goal's ceiling, if it has one."""
     allowed, evidence = axis.at(math.inf), problem.evidence(scope, axis.at(0.0))
     if axis.least is not Least.TOUCHED:
@@ -65,13 +65,13 @@ def least_limit(problem: Problem, axis: Axis, goal: Goal, scope: Scope, plan: Pl
     # An entropy is several times the share that it stands for, so the share needs a finer gap.
     gap = problem.budget.effort(plan).gap / 4
     found = problem.search(goal, evidence, allowed, plan, gap=gap, **effort)
-    lower = math.inf if found.lower == math.inf else entropy_floor(min(max(1 - found.lower, 1e-12), 1.0))
-    upper = math.inf if found.model is None else entropy_floor(max(1 - found.upper, 0.5))
+    lower = math.inf if found.lower == math.inf else entropy_bound(min(max(1 - found.lower, 1e-12), 1.0))
+    upper = math.inf if found.model is None else entropy_bound(max(1 - found.upper, 0.5))
     return replace(found, lower=min(lower, upper), upper=upper)
 
 
 def breakdown(
-    problem: Problem,
+    problem: Proofs,
     estimand: Estimand,
     threshold: float,
     axis: Axis,
@@ -101,7 +101,7 @@ def breakdown(
 
 
 def record(
-    problem: Problem, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, found: Tipping
+    problem: Proofs, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, found: Tipping
 ) -> None:
     """Note a breakdown as a bound on the estimand, at every limit below it."""
     half_line = (threshold, math.inf) if found[1] == "above" else (-math.inf, threshold)
@@ -123,7 +123,7 @@ def _later(first: Tipping | None, second: Tipping | None) -> Tipping | None:
 
 
 def _searched(
-    problem: Problem, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, needed: float
+    problem: Proofs, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, needed: float
 ) -> Tipping | None:
     weaker = None
     for wider in axis.base.with_fewer_orders():
@@ -149,15 +149,15 @@ def _searched(
         goals[1 - likely], enough=first.lower - 2 * _CLEARANCE[axis.least] if clear else -math.inf
     )
     looks = [second, first] if likely else [first, second]
-    floors = [one.lower for one in looks]
-    side = int(floors[1] > floors[0])
-    bits, last = floors[side], looks[side]
+    lower_bounds = [one.lower for one in looks]
+    side = int(lower_bounds[1] > lower_bounds[0])
+    bits, last = lower_bounds[side], looks[side]
     small_leak = axis.least is Least.TOUCHED and scope == AS_GIVEN and bits < _SMALL_LEAK
     if bits < math.inf and len(problem.given.joint) == 1 and (axis.least is Least.ENTROPY or small_leak):
         last = look(goals[side], plan=plan)
         bits = max(bits, last.lower)
     problem.stopped |= last.stopped
-    if min(floors) == math.inf or bits <= max(needed, min(floors)) + _CLEARANCE[axis.least]:
+    if min(lower_bounds) == math.inf or bits <= max(needed, min(lower_bounds)) + _CLEARANCE[axis.least]:
         return weaker
     return _later(weaker, (bits, "below" if side else "above"))
 

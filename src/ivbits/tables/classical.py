@@ -24,7 +24,7 @@ class Inequality(NamedTuple):
 
 
 def fewest_states(joint: Floats) -> int:
-    """Return a floor under the number of states: each adds a table of rank one to P(z, x, y) at every x."""
+    """Return a lower bound on the number of states: each adds a table of rank one to P(z, x, y) at every x."""
     # No table within a witness's tolerance of this one can have a lower rank.
     return int(np.linalg.matrix_rank(joint.swapaxes(0, 1), tol=1e-7).max())
 
@@ -44,16 +44,19 @@ def no_assumption_bounds(joint: Floats, treatment: int, scores: Floats) -> Pair:
 def natural_bounds(joint: Floats, treatment: int, scores: Floats) -> Pair | None:
     """Bound Σ_y scores[y] P(Y_x = y) from P(Y_x = y) ≥ P(x, y | z) for every y and z (Robins; Manski).
 
-    Return None if those floors sum to more than one: the instrumental inequality is broken at this treatment.
+    Return None if those lower bounds sum to more than one: the instrumental inequality is broken at this treatment.
     """
-    floors = occupied_arms(joint)[2][:, treatment].max(axis=0)
-    return None if floors.sum() > 1 + ROUNDING else _spread_remainder(floors, scores)
+    lower_bounds = occupied_arms(joint)[2][:, treatment].max(axis=0)
+    return None if lower_bounds.sum() > 1 + ROUNDING else _spread_remainder(lower_bounds, scores)
 
 
-def _spread_remainder(floors: Floats, scores: Floats) -> Pair:
-    """Give the mass that the floors leave over to the lowest score, then to the highest."""
+def _spread_remainder(lower_bounds: Floats, scores: Floats) -> Pair:
+    """Give the mass that the lower bounds leave over to the lowest score, then to the highest."""
     least, most = float(scores.min()), float(scores.max())
-    lower, upper = least + float(floors @ (scores - least)), most - float(floors @ (most - scores))
+    lower, upper = (
+        least + float(lower_bounds @ (scores - least)),
+        most - float(lower_bounds @ (most - scores)),
+    )
     # Where nothing is left over, rounding can cross the ends.
     return max(least, min(lower, upper)), min(most, max(lower, upper))
 

@@ -23,7 +23,7 @@ from ivbits.tables.model.assumptions import Leak, ModelClass
 from ivbits.tables.model.goal import Least
 from ivbits.tables.model.mixture import Mixture
 from ivbits.tables.model_class import influence_limit
-from ivbits.tables.problem import AS_GIVEN, Problem, Scope, theorem
+from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope, theorem
 
 _MOST_POINTS = 10_000
 _CONTOUR_SIDE = 7
@@ -64,7 +64,7 @@ class Curves:
         return [float(value) for value in values]
 
 
-def for_plots(problem: Problem, found: Sensitivity, bounds: Bounds) -> Sensitivity:
+def for_plots(problem: Proofs, found: Sensitivity, bounds: Bounds) -> Sensitivity:
     """Add curves to earlier results, starting from what those proved of the table as given."""
     problem.record(bounds.estimand, problem.allowed, AS_GIVEN, bounds.outer)
     breakdowns = {
@@ -97,7 +97,7 @@ def _where_to_look(found: Sensitivity) -> list[float]:
     return [*np.linspace(0, start, 6), *rising, *[assumed] * (assumed < _FARTHEST_MARK)]
 
 
-def with_curves(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
+def with_curves(problem: Proofs, found: Sensitivity, curves: Curves) -> Sensitivity:
     """Add curves to the breakdown values. Each is narrowed by the other."""
     if problem.given.linked:
         found = _along_influence(problem, found, curves)
@@ -142,7 +142,7 @@ def with_curves(problem: Problem, found: Sensitivity, curves: Curves) -> Sensiti
     return replace(found, stopped_early=found.stopped_early or problem.stopped)
 
 
-def _along_influence(problem: Problem, found: Sensitivity, curves: Curves) -> Sensitivity:
+def _along_influence(problem: Proofs, found: Sensitivity, curves: Curves) -> Sensitivity:
     assumed, scope = problem.allowed.influence, problem.scope("interval", found.estimand, influence=True)
     least = found.least_influence.lower if found.least_influence else 0.0
     marks = [
@@ -219,7 +219,7 @@ def _raised(
     return new and kind(*new)
 
 
-def _points(problem: Problem, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan) -> tuple[Point, ...]:
+def _points(problem: Proofs, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan) -> tuple[Point, ...]:
     classes = [allowed for row in grid for allowed in row]
     return tuple(
         Point(allowed.entropy.most_bits, allowed.leak.bits, pair, band, theorem(problem, estimand, allowed))
@@ -228,7 +228,7 @@ def _points(problem: Problem, estimand: Estimand, grid: Grid, scope: Scope, plan
 
 
 def _sweep(
-    problem: Problem, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan
+    problem: Proofs, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan
 ) -> list[tuple[Pair | None, Pair | None]]:
     """Bound the estimand, as given and in a region, on a grid of classes that widen along both of its axes."""
 

@@ -9,14 +9,14 @@ from ivbits.tables.budget import Plan
 from ivbits.tables.extremes import Extremes
 from ivbits.tables.fit import fit
 from ivbits.tables.model.assumptions import ModelClass
-from ivbits.tables.problem import AS_GIVEN, Problem, Scope, once
+from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope, once
 from ivbits.tables.solve import fits
 from ivbits.tables.strata import averaged
 
 
 @once
 def solved(
-    problem: Problem, estimand: Estimand, allowed: ModelClass, scope: Scope, plan: Plan | None = None
+    problem: Proofs, estimand: Estimand, allowed: ModelClass, scope: Scope, plan: Plan | None = None
 ) -> Extremes:
     """Bound the estimand over a class, starting from its bounds over the classes that drop one assumption.
 
@@ -39,7 +39,7 @@ def solved(
     return replace(found, stopped=found.stopped and found.outer is not None)
 
 
-def _narrowed(problem: Problem, estimand: Estimand, allowed: ModelClass, found: Extremes) -> Extremes:
+def _narrowed(problem: Proofs, estimand: Estimand, allowed: ModelClass, found: Extremes) -> Extremes:
     """Narrow the bounds as given to the strata's own, and to the interval, whose region holds the table."""
     if problem.table.strata is not None and not problem.table.rate_varies and found.outer is not None:
         found = found.within(averaged(problem, estimand, allowed), estimand)

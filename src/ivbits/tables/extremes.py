@@ -127,7 +127,7 @@ def _extreme(
     seeds: Sequence[Mixture],
     known: float,
 ) -> Bracket:
-    """Return in `lower` a floor under the estimand (side 0), or under minus the estimand (side 1)."""
+    """Return in `lower` a lower bound on the estimand (side 0), or under minus the estimand (side 1)."""
     numerator, denominator = estimand.fraction(side)
     sign = 1 - 2 * side
     if estimand.kind == "risk_ratio" and denominator is not None:
@@ -162,7 +162,7 @@ def _extreme_odds(
     above, below = estimand.fraction(0)[:: 1 - 2 * side]
     assert above is not None and below is not None
 
-    def floor(weight: float, scale: float) -> Bracket:
+    def lower_bound(weight: float, scale: float) -> Bracket:
         contrast = Contrast((1 - weight) * above.scores - weight * below.scores)
         # The risk difference settles the side of 1, and so gets all the work that it would by itself.
         share, pivot = (1.0, 0.0) if weight == 0.5 else (_SHARE_OF_A_SIDE, math.inf)
@@ -176,7 +176,7 @@ def _extreme_odds(
     if evidence.pooled is not None:  # The log odds ratio's standard error is at least 4/√n.
         gap = min(gap, 0.1 / math.sqrt(evidence.pooled.counts.sum()) + bias_share(allowed))
     found, searches = least_odds_ratio(
-        floor, gap, _MOST_SIDES if effort.witnesses and effort.gap < _ROUGH_GAP else _FEWEST_SIDES
+        lower_bound, gap, _MOST_SIDES if effort.witnesses and effort.gap < _ROUGH_GAP else _FEWEST_SIDES
     )
     if side and found.lower < math.inf:
         found = replace(found, lower=-1 / found.lower if found.lower > 0 else -math.inf)

@@ -17,18 +17,18 @@ from ivbits.tables.model.assumptions import Confounded, Exchangeable, ModelClass
 from ivbits.tables.model.goal import Bracket, Goal, Least
 from ivbits.tables.model.mixture import TOLERANCE, Mixture
 from ivbits.tables.monotonicity import joined, monotonicity
-from ivbits.tables.problem import Problem, Scope, once
+from ivbits.tables.proofs import Proofs, Scope, once
 from ivbits.tables.regions.region import SMALLEST_P
 from ivbits.tables.solve import fits
 
-_FEW_STRATA = 3  # With more, no floor on entropy is sought unless the question needs one.
+_FEW_STRATA = 3  # With more, no lower bound on entropy is sought unless the question needs one.
 _ANY_ENTROPY = 1e6
 _ROUNDING = 1e-10  # Bits.
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A floor on the entropy that the table as given needs, and a witness or a proof that there is none, or neither."""
+    """A lower bound on the entropy that the table as given needs, with any witness, or proof that there is none."""
 
     least_entropy: float
     model: Mixture | None = None
@@ -36,12 +36,12 @@ class Fit:
 
 
 @once
-def fit(problem: Problem, allowed: ModelClass) -> Fit:
+def fit(problem: Proofs, allowed: ModelClass) -> Fit:
     """Prove that the table as given fits no model of the class, or find one that it fits."""
     given, limit, classical = problem.given, allowed.entropy, allowed.any_confounder()
     if violation := broken_inequality(problem, allowed):
         return Fit(math.inf, None, violation)
-    least = Bracket(_information_floor(problem, allowed))
+    least = Bracket(_information_bound(problem, allowed))
     if limit or len(given.joint) <= _FEW_STRATA:
         enough = -math.inf if limit.most_states < math.inf else min(limit.bits, _ANY_ENTROPY)
         least = least_entropy(problem, classical, enough)
@@ -61,8 +61,8 @@ def fit(problem: Problem, allowed: ModelClass) -> Fit:
     )
 
 
-def _too_little(problem: Problem, allowed: ModelClass, bits: float) -> Violation | None:
-    """Compare the limits with what the table needs, given a floor of so many `bits` on its entropy."""
+def _too_little(problem: Proofs, allowed: ModelClass, bits: float) -> Violation | None:
+    """Compare the limits with what the table needs, given a lower bound of so many `bits` on its entropy."""
     limit, given = allowed.entropy, problem.given
     if bits == math.inf:
         return Violation("instrument")
@@ -79,7 +79,7 @@ def _too_little(problem: Problem, allowed: ModelClass, bits: float) -> Violation
     return None
 
 
-def broken_inequality(problem: Problem, allowed: ModelClass) -> Violation | None:
+def broken_inequality(problem: Proofs, allowed: ModelClass) -> Violation | None:
     """Return the first place where the table breaks Pearl's instrumental inequality, if the class must obey it."""
     if allowed.assignment != Exchangeable() or allowed.leak or not problem.given.whole:
         return None
@@ -89,7 +89,7 @@ def broken_inequality(problem: Problem, allowed: ModelClass) -> Violation | None
     return None
 
 
-def least_entropy(problem: Problem, allowed: ModelClass, enough: float = -math.inf) -> Bracket:
+def least_entropy(problem: Proofs, allowed: ModelClass, enough: float = -math.inf) -> Bracket:
     """Bracket the least H(U) for the table as given, stopping early at a witness with `enough` bits or fewer."""
     searches: dict[float, Bracket] = problem.answers.setdefault((least_entropy, allowed), {})
     for earlier, found in searches.items():
@@ -100,7 +100,7 @@ def least_entropy(problem: Problem, allowed: ModelClass, enough: float = -math.i
     return searches[enough]
 
 
-def _least_entropy(problem: Problem, allowed: ModelClass, enough: float) -> Bracket:
+def _least_entropy(problem: Proofs, allowed: ModelClass, enough: float) -> Bracket:
     table, given = problem.table, problem.given
     if broken_inequality(problem, allowed):
         return Bracket(math.inf)
@@ -114,7 +114,7 @@ def _least_entropy(problem: Problem, allowed: ModelClass, enough: float) -> Brac
         if fits(model, given, allowed):
             return Bracket(max(model.entropy - _ROUNDING, 0.0), model.entropy, model)
     wider = [least_entropy(problem, one, enough).lower for one in allowed.with_fewer_orders()]
-    known = max([_information_floor(problem, allowed), *wider])
+    known = max([_information_bound(problem, allowed), *wider])
     if known == math.inf:
         return Bracket(known)
     return problem.search(
@@ -122,8 +122,8 @@ def _least_entropy(problem: Problem, allowed: ModelClass, enough: float) -> Brac
     )
 
 
-def _information_floor(problem: Problem, allowed: ModelClass) -> float:
-    """Return I(Z; Y | X, V), less rounding, where the paper's Lemma 3.2 makes it a floor under H(U)."""
+def _information_bound(problem: Proofs, allowed: ModelClass) -> float:
+    """Return I(Z; Y | X, V), less rounding, where the paper's Lemma 3.2 makes it a lower bound on H(U)."""
     if allowed.leak or not problem.given.whole:
         return 0.0
     by_arm = problem.given.joint.swapaxes(0, 1)
@@ -131,21 +131,21 @@ def _information_floor(problem: Problem, allowed: ModelClass) -> float:
 
 
 @once
-def least_influence(problem: Problem, allowed: ModelClass) -> Bracket:
+def least_influence(problem: Proofs, allowed: ModelClass) -> Bracket:
     """Bracket the least total influence for the table as given."""
     if not problem.given.linked:
         raise InputError("Influence cannot be measured in two samples, which do not show P(x, y | z).")
     if broken_inequality(problem, allowed):
         return Bracket(math.inf)
     weaker = [least_influence(problem, wider).lower for wider in allowed.relaxations()]
-    known = max([_information_floor(problem, allowed), *weaker])
+    known = max([_information_bound(problem, allowed), *weaker])
     if known == math.inf:
         return Bracket(known)
     return problem.search(Goal(Least.INFLUENCE), problem.given, allowed, plans.LEAST_INFLUENCE, known=known)
 
 
-def confidence_limit(problem: Problem, least: Least, allowed: ModelClass, as_given: float) -> float | None:
-    """Return a floor that holds for every table in the test's region, given the floor for the table itself."""
+def confidence_limit(problem: Proofs, least: Least, allowed: ModelClass, as_given: float) -> float | None:
+    """Return a lower bound that holds for every table in the test's region, given that for the table itself."""
     if problem.table.exact or as_given <= 0:
         return None if problem.table.exact else 0.0
     plan, scope = (
@@ -157,7 +157,7 @@ def confidence_limit(problem: Problem, least: Least, allowed: ModelClass, as_giv
     return min(max(found.lower, 0.0), as_given)
 
 
-def least_result(problem: Problem, kind: type[Need]) -> Need:
+def least_result(problem: Proofs, kind: type[Need]) -> Need:
     """Return the least entropy or the least influence, under the user's assumptions about the instrument."""
     allowed = problem.allowed.any_confounder()
     if kind is CommonEntropy:
@@ -176,7 +176,7 @@ def least_result(problem: Problem, kind: type[Need]) -> Need:
     )
 
 
-def falsification(problem: Problem, empty: bool = False) -> Falsification:
+def falsification(problem: Proofs, empty: bool = False) -> Falsification:
     """Test the user's assumptions. `empty` says that another search proved that the table as given breaks them."""
     table, allowed = problem.table, problem.allowed
     found = fit(problem, allowed)
@@ -204,9 +204,9 @@ def falsification(problem: Problem, empty: bool = False) -> Falsification:
 
 
 @once
-def _least_deviance(problem: Problem, allowed: ModelClass, tested: ModelClass) -> float:
-    """Return a floor under the least deviance of a class that holds the `tested` one, in that one's region."""
-    floors = [
+def _least_deviance(problem: Proofs, allowed: ModelClass, tested: ModelClass) -> float:
+    """Return a lower bound on the least deviance of a class that holds the `tested` one, in that one's region."""
+    lower_bounds = [
         _least_deviance(problem, wider, tested)
         for wider in allowed.relaxations()
         if wider.no_defiers == allowed.no_defiers
@@ -218,11 +218,11 @@ def _least_deviance(problem: Problem, allowed: ModelClass, tested: ModelClass) -
         assert region is not None
         gap = problem.budget.effort(plans.TEST).gap / region.radius
         found = problem.search(Goal(Least.DEVIANCE), region, allowed, plans.TEST, gap=gap, first_gap=gap / 4)
-        floors.append(min(found.lower, 1 + 1e-6) * region.radius)
-    return max(floors)
+        lower_bounds.append(min(found.lower, 1 + 1e-6) * region.radius)
+    return max(lower_bounds)
 
 
-def witness_of(problem: Problem, model: Mixture) -> Witness:
+def witness_of(problem: Proofs, model: Mixture) -> Witness:
     """Return a model in the form that users see."""
     allowed, stratified = problem.allowed, len(model.weight) > 1
 

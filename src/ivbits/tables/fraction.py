@@ -28,20 +28,20 @@ def least_fraction(
     bracket: Solver,
     numerator: Contrast,
     denominator: Contrast,
-    floor: float,
+    lower_bound: float,
     evidence: Evidence,
     allowed: ModelClass,
     work: Work,
     effort: Effort,
     seeds: Iterable[Mixture] = (),
 ) -> Bracket:
-    """Bracket the least N/D over the models with D > 0, where N/D ≥ `floor` in any model."""
+    """Bracket the least N/D over the models with D > 0, where N/D ≥ `lower_bound` in any model."""
     seeds, effort = list(seeds), replace(effort, memory={} if effort.memory is None else effort.memory)
     quick = Effort(gap=effort.gap, first_gap=_FINE_GAP, stages=1, witnesses=False, memory=effort.memory)
     least, most = _denominator_range(bracket, denominator, evidence, allowed, work, quick)
     if least > most:
         return Bracket(math.inf)
-    best = Bracket(max(floor, effort.known))
+    best = Bracket(max(lower_bound, effort.known))
 
     def attempt(trial: float, effort: Effort, share: float) -> float:
         """Test N ≥ trial·D, and keep what that proves and finds. Return the next trial."""
@@ -69,13 +69,13 @@ def least_fraction(
     if most - least < 1e-9 * most:
         attempt(0.0, deep(1.0), 1.0)
     else:
-        trial, size = (effort.known if effort.known > floor else floor + 0.5), 1.0
+        trial, size = (effort.known if effort.known > lower_bound else lower_bound + 0.5), 1.0
         for shares in (_QUICK_SHARES, _DEEP_SHARES):
             for turn, share in enumerate(shares):
                 if work.most <= 0 or (work.spent and turn >= _FEWEST_ROUNDS):
                     best = replace(best, stopped=True)
                     break
-                # Staying a little short of the best ratio leaves room for a proof that needs no floor under D.
+                # Staying a little short of the best ratio leaves room for a proof that needs no lower bound on D.
                 costly = shares is _DEEP_SHARES
                 margin = (effort.gap / 2 if costly else effort.first_gap) * size
                 ratio = attempt(trial - margin, deep(size) if costly else quick, share)
@@ -86,7 +86,7 @@ def least_fraction(
                 trial = ratio
                 if settled and not rising:
                     break
-                size = min(max(abs(ratio - floor), 0.05), 1.0)
+                size = min(max(abs(ratio - lower_bound), 0.05), 1.0)
     if best.model is None:
         return best
     scale = 1 / best.model.value(denominator, evidence, allowed.assignment)

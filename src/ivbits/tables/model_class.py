@@ -64,7 +64,7 @@ def under_attrition(table: Table, attrition: float | None) -> Table:
 
 
 def check_lost(table: Table | Description, *, placed: bool) -> None:
-    """Refuse attrition where the design or the rows leave no way to keep the lost in."""
+    """Refuse attrition where the design or the rows leave no way to keep missing outcomes in."""
     if table.outcome_sample is not None or (table.outcome_rate and table.lost):
         design = "two samples" if table.outcome_rate is None else "a sample that was drawn on the outcome"
         raise InputError(Parameter("attrition"), f" cannot be used with {design}.")

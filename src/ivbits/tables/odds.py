@@ -1,6 +1,6 @@
 """The least odds ratio over a polygon that holds every pair of risks (r₀, r₁).
 
-Each side of the polygon is a proven floor under (1 - w)·r₁ - w·r₀, for a weight w from 0 to 1. The odds ratio rises
+Each side of the polygon is a proven lower bound on (1 - w)·r₁ - w·r₀, for a weight w from 0 to 1. The odds ratio rises
 with r₁ and falls with r₀, so its least value lies on those sides.
 """
 
@@ -22,14 +22,14 @@ def odds_ratio(control: float, treated: float) -> float:
     return top / bottom if bottom > 0 else math.inf if top > 0 else math.nan
 
 
-def least_on_polygon(floors: Mapping[float, float]) -> tuple[float, Pair]:
-    """Return the least odds ratio that floors at several weights allow, and the risks that have it."""
-    most = min(_ROUNDING - floors.get(1.0, -1.0), 1.0)
+def least_on_polygon(lower_bounds: Mapping[float, float]) -> tuple[float, Pair]:
+    """Return the least odds ratio that lower bounds at several weights allow, and the risks that have it."""
+    most = min(_ROUNDING - lower_bounds.get(1.0, -1.0), 1.0)
     # r₁ is at least start + slope·r₀ on each line.
     lines = [(0.0, 0.0)] + [
-        ((floor - _ROUNDING) / (1 - w), w / (1 - w))
-        for w, floor in floors.items()
-        if w < 1 and floor > -math.inf
+        ((lower_bound - _ROUNDING) / (1 - w), w / (1 - w))
+        for w, lower_bound in lower_bounds.items()
+        if w < 1 and lower_bound > -math.inf
     ]
     places = [most, *((a - c) / (d - b) for (a, b), (c, d) in combinations(lines, 2) if b != d)]
     for start, slope in lines:
@@ -54,7 +54,7 @@ def least_odds_ratio(
 ) -> tuple[Bracket, list[Bracket]]:
     """Add sides where the polygon's least point is, until it is within a share `gap` of what the searches reach.
 
-    `side` takes a weight and the scale of the risks, and watches (r₀, r₁). Return the floor, and every search.
+    `side` takes a weight and the scale of the risks, and watches (r₀, r₁). Return the lower bound, and every search.
     """
     found = {0.5: side(0.5, 1.0)}
     if found[0.5].lower < math.inf:

@@ -51,7 +51,7 @@ def _forced(evidence: Evidence) -> Mask:
 
 
 def _deviance(below: Floats, sizes: Floats, arm: int, exact: bool) -> Floats:
-    """Return, for each other arm, a floor under the deviance of any table in which `arm` comes after it.
+    """Return, for each other arm, a lower bound on the deviance of any table in which `arm` comes after it.
 
     `below` has the rows with X < k, with axes (v, z, k). Where a stratum shows the other order, the nearest table
     pools the two arms.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, normalised
 from ivbits.core.contrast import Contrast
-from ivbits.core.information import entropy_floor
+from ivbits.core.information import entropy_bound
 from ivbits.tables.model.assumptions import Exchangeable, ModelClass
 from ivbits.tables.model.evidence import Pooled
 from ivbits.tables.model.goal import Bracket, Goal, Least
@@ -25,7 +25,7 @@ _BISECTIONS, _NEWTON_STEPS = 22, 60
 def beside_textbook(
     goal: Goal, pooled: Pooled, allowed: ModelClass, search: Callable[[], Bracket]
 ) -> Bracket:
-    """Join the floor that `search` proves in a region to the textbook interval.
+    """Join the lower bound that `search` proves in a region to the textbook interval.
 
     That interval is let in, as far as the arms fit it. Then all is held to it, give or take the bias that the limits
     allow.
@@ -35,27 +35,27 @@ def beside_textbook(
     bias, share = _bias_per_share(pooled, contrast), bias_share(allowed)
     least = goal.least is Least.CONTRAST
 
-    def floor(radius: float, share: float = 0.0) -> Bracket:
+    def lower_bound(radius: float, share: float = 0.0) -> Bracket:
         if radius <= 0:
             return Bracket(math.inf)
         risks = _least_risks(pooled, contrast.scores.tobytes(), contrast.among, radius) + share * bias
         lower, *watched = (float((part.scores * risks).sum()) for part in (contrast, *goal.watched))
         return Bracket(lower - _ROUNDING, watched=tuple(watched))
 
-    fitting = floor(pooled.fitting(share))
+    fitting = lower_bound(pooled.fitting(share))
     if least and share == 0:
         return fitting
     if least:
         found = search()
         found = replace(fitting, stopped=found.stopped) if fitting.lower < found.lower else found
-        cut = floor(pooled.radius, share) if share < _MOST_SHARE else found
+        cut = lower_bound(pooled.radius, share) if share < _MOST_SHARE else found
         return cut if cut.lower > found.lower else found
     if fitting.lower <= goal.ceiling:
         return Bracket(0.0)
     found, reach = search(), -float((contrast.scores * bias).sum())
-    needed = min(max(floor(pooled.radius).lower - goal.ceiling, 0.0) / max(reach, 1e-300), _MOST_SHARE)
+    needed = min(max(lower_bound(pooled.radius).lower - goal.ceiling, 0.0) / max(reach, 1e-300), _MOST_SHARE)
     lower = {
-        Least.ENTROPY: 0.0 if allowed.leak else entropy_floor(1 - needed),
+        Least.ENTROPY: 0.0 if allowed.leak else entropy_bound(1 - needed),
         Least.INFLUENCE: 0.0 if allowed.leak else needed / _SHARE_PER_BIT,
         Least.TOUCHED: (needed - 1 + allowed.entropy.heaviest) / 2,
         Least.DEVIANCE: math.inf if needed > share else 0.0,

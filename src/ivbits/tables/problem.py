@@ -1,202 +1,142 @@
-"""A table, the assumptions about it, and all that has been proven of it so far.
+"""A table's answers, as results."""
 
-Every answer comes from here, which keeps the answers consistent in three ways.
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Self, Unpack
 
-- A search is made once. Its result depends on its own arguments alone, and not on what was asked before.
-- A class of models is solved after the classes that drop one of its assumptions, and starts from their bounds.
-- What is proven of a class holds for each class within it.
-"""
+import numpy as np
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
-
-from ivbits.core.arrays import Pair
-from ivbits.core.assumptions import Assumptions
-from ivbits.core.estimand import Estimand
-from ivbits.core.public import Region
-from ivbits.core.ranges import overlap, shared
-from ivbits.core.table import Table
-from ivbits.optimize.work import Work
-from ivbits.tables.budget import Budget, Plan, check_size, effect_scale, is_large
-from ivbits.tables.extremes import Extremes, by_theorem, extremes
-from ivbits.tables.model.assumptions import EntropyLimit, InfluenceLimit, Leak, ModelClass
-from ivbits.tables.model.evidence import Evidence
-from ivbits.tables.model.goal import Bracket, Goal
-from ivbits.tables.model.mixture import Mixture
-from ivbits.tables.model_class import model_class, under_attrition
-from ivbits.tables.regions.region import Purpose, Sampling, as_given
-from ivbits.tables.solve import bracket
-
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
+from ivbits.core.arrays import Floats, Pair
+from ivbits.core.estimand import Asked, Estimand
+from ivbits.core.ranges import hull, in_order
+from ivbits.core.variable import Level
+from ivbits.results.bounds import Bounds
+from ivbits.results.classical import Classical
+from ivbits.results.falsification import Violation
+from ivbits.results.potential_outcomes import Distribution, Entry
+from ivbits.tables import budget as plans
+from ivbits.tables import curves, tipping
+from ivbits.tables.classical import instrumental_inequality, natural_bounds, no_assumption_bounds
+from ivbits.tables.comparisons import comparisons
+from ivbits.tables.effects import solved
+from ivbits.tables.fit import broken_inequality, falsification, fit, least_result, witness_of
+from ivbits.tables.model.assumptions import Confounded, ModelClass
+from ivbits.tables.model_class import check_direction
+from ivbits.tables.proofs import AS_GIVEN, Proofs, theorem
+from ivbits.tables.strata import by_stratum
 
 
-@dataclass(frozen=True)
-class Scope:
-    """The tables that a proof covers: the one given, or a confidence region, with or without P(z) in it.
+class TableProblem(Proofs):
+    """The `Problem` of a table. Each range is proven, and a witness shows how near it is to the identified set."""
 
-    An interval's region is for one estimand.
-    """
+    needs_contrast = True
+    falsification = falsification
+    least = least_result
+    breakdowns = tipping.breakdowns
+    with_curves = curves.with_curves
+    for_plots = curves.for_plots
 
-    purpose: Purpose | None = None
-    arm_shares: bool = False
-    estimand: Estimand | None = None
+    def estimand(self, **asked: Unpack[Asked]) -> Estimand:
+        return Estimand.of(self.table, **asked)
 
+    def unlimited(self) -> Self:
+        return self.assuming(self.assumptions.without_limits())
 
-AS_GIVEN = Scope()
+    def worst_case(self, estimand: Estimand) -> Self | None:
+        return self.assuming(replace(self.assumptions, attrition=True)) if self.table.with_lost else None
 
-
-def once(
-    solve: Callable[Concatenate["Problem", Arguments], Answer],
-) -> Callable[Concatenate["Problem", Arguments], Answer]:
-    """Make a function of a problem keep its answers in that problem."""
-
-    @wraps(solve)
-    def remembered(problem: "Problem", /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Answer:
-        key = (solve, arguments, *named.items())
-        if key not in problem.answers:
-            problem.answers[key] = solve(problem, *arguments, **named)
-        return problem.answers[key]  # type: ignore[no-any-return]
-
-    return remembered
-
-
-class Problem:
-    """What is proven of one table.
-
-    Attributes:
-        allowed: The class of models that the user assumes.
-        given: The table at face value.
-        stopped: Whether a search for a breakdown value or a curve ran out of work.
-        strata_stopped: The estimands for which it ran out before the smallest strata had their own bounds.
-    """
-
-    def __init__(
-        self,
-        table: Table,
-        assumptions: Assumptions,
-        alpha: float = 0.05,
-        region: Region = "profile",
-        budget: Budget | None = None,
-    ) -> None:
-        check_size(table)
-        table = under_attrition(table, assumptions.attrition)
-        self.table, self.assumptions, self.alpha, self.region = table, assumptions, alpha, region
-        self.allowed, self.given, self.budget = (
-            model_class(assumptions, table),
-            as_given(table),
-            budget or Budget(),
-        )
-        self._sampling = Sampling(table, self.allowed, alpha, region)
-        self.answers: dict[Hashable, Any] = {}
-        self.stopped = False
-        self.strata_stopped: set[Estimand] = set()
-        self._proven: dict[tuple[Estimand, Scope], list[tuple[ModelClass, Pair | None]]] = defaultdict(list)
-
-    def without_instrument(self, assumptions: Assumptions) -> "Problem":
-        """Return the problem of the treatment and the outcome alone."""
-        return Problem(self.table.without_instrument(), assumptions, self.alpha, self.region, self.budget)
-
-    def assuming(self, assumptions: Assumptions) -> Self:
-        """Return the problem under other limits. Two with the same attrition share all that either proves."""
-        if assumptions.attrition != self.assumptions.attrition:
-            key = under_attrition, assumptions.attrition
-            if key not in self.answers:
-                self.answers[key] = type(self)(self.table, assumptions, self.alpha, self.region, self.budget)
-            return self.answers[key].assuming(assumptions)  # type: ignore[no-any-return]
-        other = copy(self)
-        other.assumptions, other.allowed = assumptions, model_class(assumptions, self.table)
-        return other
-
-    def scope(self, purpose: Purpose, estimand: Estimand | None = None, influence: bool = False) -> Scope:
-        """Return the scope that allows for sampling error, which for a known distribution is the table itself.
-
-        `influence` says that it must serve a limit on influence, even if the user set none.
-        """
-        on_treated = estimand is not None and estimand.on_treated
-        own = estimand if purpose == "interval" else None
-        # A region that covers the whole table grows with P(z), and the classes that are joined must share one.
-        whole = purpose == "band" or (purpose == "interval" and self.region != "profile")
-        shares = on_treated or self.allowed.leak or (whole and (influence or self.allowed.influence))
-        return AS_GIVEN if self.table.exact else Scope(purpose, bool(shares), own)
-
-    def sampling(self, scope: Scope, allowed: ModelClass) -> Sampling:
-        """Return the level and the method of a region."""
-        return replace(
-            self._sampling, allowed=allowed, uses_arm_shares=scope.arm_shares, estimand=scope.estimand
+    def bounds(self, estimand: Estimand) -> Bounds:
+        check_direction(self.assumptions, estimand)
+        allowed, scope = self.allowed, self.scope("interval", estimand)
+        given, sampled = (solved(self, estimand, allowed, one) for one in (AS_GIVEN, scope))
+        given = given.within(self.proven(estimand, allowed, AS_GIVEN), estimand)
+        interval = None
+        if scope != AS_GIVEN:
+            interval = self.proven(estimand, allowed, scope)
+            given = given.within(interval, estimand)
+        fitted = fit(self, allowed)
+        lower, upper = given.outer or (None, None)
+        return Bounds(
+            table=self.table,
+            assumptions=self.assumptions,
+            estimand=estimand,
+            lower=lower,
+            upper=upper,
+            interval=interval and hull(interval, given.outer),
+            attained=given.attained,
+            witnesses=given.models and (witness_of(self, given.models[0]), witness_of(self, given.models[1])),
+            information=theorem(self, estimand, allowed),
+            least_confounding=fitted.least_entropy,
+            comparisons=comparisons(self.table, estimand),
+            strata=by_stratum(self, estimand, empty=given.outer is None),
+            alpha=self.alpha,
+            region=self.region,
+            falsification=falsification(self, given.outer is None),
+            stopped_early=given.stopped or sampled.stopped or estimand in self.strata_stopped,
+            _violation=None if given.outer else fitted.violation or Violation("limit"),
+            without_instrument=(interval or given.outer) and self._without_instrument(estimand),
         )
 
-    def evidence(self, scope: Scope, allowed: ModelClass) -> Evidence:
-        """Return the tables in a scope."""
-        # Only the kinds of assumption shape a region, so all the limits of one kind share it.
-        kinds = InfluenceLimit(total=0.0) if allowed.influence else InfluenceLimit()
-        return _evidence(
-            self,
-            scope,
-            replace(
-                allowed, entropy=EntropyLimit(weights=allowed.entropy.weights), influence=kinds, leak=Leak()
-            ),
+    def _without_instrument(self, estimand: Estimand) -> Pair | None:
+        table, assumptions = self.table, self.assumptions
+        if not assumptions.limited or len(table.instrument) == 1 or table.outcome_sample is not None:
+            return None
+        alone = self.without_instrument(assumptions.without_instrument())
+        return solved(alone, estimand, alone.allowed, alone.scope("interval", estimand), plans.INTERVAL).outer
+
+    def classical(self, estimand: Estimand) -> Classical:
+        whole, allowed = self.given.whole, self.allowed
+        natural, unaided = (
+            self._by_formula(estimand, one) if whole else None
+            for one in (natural_bounds, no_assumption_bounds)
+        )
+        sharp = self.effect(estimand, allowed, AS_GIVEN, plans.CLASSICAL, natural or estimand.extremes)
+        if unaided is None and self.given.linked:
+            confounded = ModelClass(Confounded())
+            unaided = self.effect(estimand, confounded, AS_GIVEN, plans.CLASSICAL, estimand.extremes).outer
+        totals = [instrumental_inequality(joint).total for joint in self.given.joint if joint.any()]
+        return Classical(
+            self.table,
+            estimand,
+            no_assumption=unaided,
+            natural=sharp.outer and natural,
+            balke_pearl=sharp.outer,
+            inequality=max(totals) if whole else None,
+            compatible=False if sharp.outer is None else True if sharp.models is not None else None,
+            falsification=falsification(self, sharp.outer is None),
+            _violation=None if sharp.outer else broken_inequality(self, allowed) or Violation("instrument"),
         )
 
-    def work(self, plan: Plan, allowed: ModelClass) -> Work:
-        """Return one search's allowance. Each assumption doubles the classes to solve, so it halves the most."""
-        return self.budget.work(plan, self.table, 0.5 ** len(allowed.relaxations()))
+    def _by_formula(
+        self, estimand: Estimand, formula: Callable[[Floats, int, Floats], Pair | None]
+    ) -> Pair | None:
+        joints = [joint for joint in self.given.joint if joint.any()]
 
-    def search(
-        self,
-        goal: Goal,
-        evidence: Evidence,
-        allowed: ModelClass,
-        plan: Plan,
-        seeds: Sequence[Mixture] = (),
-        **effort: Any,
-    ) -> Bracket:
-        """Make one search by a plan, with any changes to its `effort`."""
-        work = self.work(plan, allowed)
-        return bracket(goal, evidence, allowed, work, replace(self.budget.effort(plan), **effort), seeds)
+        def averaged(level: int, scores: Floats) -> Pair | None:
+            pairs = [formula(joint / joint.sum(), level, scores) for joint in joints]
+            if None in pairs:
+                return None
+            lower, upper = np.array([joint.sum() for joint in joints]) @ np.array(pairs)
+            return float(lower), float(upper)
 
-    def effect(
-        self,
-        estimand: Estimand,
-        allowed: ModelClass,
-        scope: Scope,
-        plan: Plan,
-        known: Pair | None,
-        seeds: Sequence[Mixture] = (),
-    ) -> Extremes:
-        """Bound an estimand over a class by a plan, starting from the `known` bounds."""
-        if scope == AS_GIVEN and known is not None:
-            known = overlap(known, theorem(self, estimand, allowed) or known)
-        if known is None:
-            return Extremes(None)
-        evidence, effort = self.evidence(scope, allowed), self.budget.effort(plan, effect_scale(self.table))
-        work = partial(self.work, plan, allowed)
-        return extremes(estimand, evidence, allowed, work, effort, seeds, known, at_once=is_large(self.table))
+        return estimand.combine(averaged, self.table.joint)
 
-    def record(self, estimand: Estimand, allowed: ModelClass, scope: Scope, pair: Pair | None) -> None:
-        """Note that the estimand lies in `pair` for every model of a class. None says that there is no model."""
-        self._proven[estimand, scope].append((allowed, pair))
+    def distribution(self, treatment: Level, among: Sequence[Level]) -> Distribution:
+        outcome, scope, stopped = self.table.outcome, self.scope("band"), []
+        rising, least, most = in_order(outcome)
 
-    def proven(self, estimand: Estimand, allowed: ModelClass, scope: Scope) -> Pair | None:
-        """Return the narrowest bounds that follow for a class from all that is recorded."""
-        pairs = [pair for wider, pair in self._proven[estimand, scope] if allowed.within(wider)]
-        return shared(estimand.extremes, pairs)
+        def entry(at: Level, places: list[int]) -> Entry:
+            risk = self.estimand(
+                estimand="risk", treated=treatment, event=[outcome.levels[p] for p in places]
+            )
+            given, band = (solved(self, risk, self.allowed, one, plans.CURVE) for one in (AS_GIVEN, scope))
+            stopped.append(given.stopped or band.stopped)
+            pair, sampled = given.within(band.outer, risk).outer, None if scope == AS_GIVEN else band.outer
+            return Entry(treatment, at, pair, sampled, theorem(self, risk, self.allowed))
 
-
-@once
-def theorem(problem: Problem, estimand: Estimand, allowed: ModelClass) -> Pair | None:
-    """Return the bounds of the paper's Theorem 4.2, if it gives any."""
-    return by_theorem(problem.table, estimand, allowed)
-
-
-@once
-def _evidence(problem: Problem, scope: Scope, allowed: ModelClass) -> Evidence:
-    if scope.purpose is None:
-        return problem.given
-    sampling = problem.sampling(scope, allowed)
-    alpha = sampling.interval_alpha if scope.purpose == "interval" else problem.alpha
-    return sampling.evidence(scope.purpose, alpha) or problem.given
+        own = [entry(label, [place]) for place, label in enumerate(outcome.levels)]
+        steps = [
+            replace(own[rising[0]], at=value) if count == 1 else entry(value, rising[:count])
+            for count, value in enumerate(most[:-1], 1)
+        ]
+        return Distribution(own, steps, least, most, any(stopped))

@@ -16,7 +16,7 @@ from ivbits.tables.fit import confidence_limit, least_entropy
 from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Effort, Goal, Least
 from ivbits.tables.model.mixture import Mixture
-from ivbits.tables.problem import Problem
+from ivbits.tables.proofs import Proofs
 from ivbits.tables.regions.independence import pearson
 from ivbits.tables.regions.law import chi2_tail
 
@@ -37,15 +37,15 @@ class Score:
 
 def score(table: Table, alpha: float, budget: float, random: np.random.Generator) -> Score:
     """Score one table. Each confidence limit fails with chance `alpha`."""
-    problem = Problem(table, Assumptions(), alpha, budget=Budget(budget))
+    problem = Proofs(table, Assumptions(), alpha, budget=Budget(budget))
     found = least_entropy(problem, problem.allowed)
-    floor = confidence_limit(problem, Least.ENTROPY, problem.allowed, found.lower)
-    if floor is None:
+    lower_bound = confidence_limit(problem, Least.ENTROPY, problem.allowed, found.lower)
+    if lower_bound is None:
         return Score(found.lower, found.lower, found.upper, None, found.upper)
     ceiling = math.inf if found.model is None else _ceiling(problem, found.model, random)
     shrunk, p_value = denoised(table)
-    estimate = least_entropy(Problem(shrunk, Assumptions(), budget=problem.budget), problem.allowed).lower
-    return Score(estimate, found.lower, found.upper, (floor, ceiling), -p_value)
+    estimate = least_entropy(Proofs(shrunk, Assumptions(), budget=problem.budget), problem.allowed).lower
+    return Score(estimate, found.lower, found.upper, (lower_bound, ceiling), -p_value)
 
 
 def denoised(table: Table) -> tuple[Table, float]:
@@ -64,7 +64,7 @@ def denoised(table: Table) -> tuple[Table, float]:
     return shrunk, chi2_tail(statistic, max(freedom, 1), clusters)
 
 
-def _ceiling(problem: Problem, model: Mixture, random: np.random.Generator) -> float:
+def _ceiling(problem: Proofs, model: Mixture, random: np.random.Generator) -> float:
     """Return an approximate upper confidence limit: the highest witness among tables drawn around the sample.
 
     The draws are Dirichlet, with half a row added to each cell. They are spread so that the largest of them, in

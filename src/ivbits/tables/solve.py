@@ -82,7 +82,7 @@ def fits(model: Mixture, evidence: Evidence, allowed: ModelClass) -> bool:
 def _in_both_regions(
     goal: Goal, evidence: Evidence, merged: Merged, allowed: ModelClass, work: Work, effort: Effort
 ) -> Bracket:
-    """Return the higher of the floors from the merged table's region and from the whole table's."""
+    """Return the higher of the lower bounds from the merged table's region and from the whole table's."""
     smaller = replace(
         goal,
         contrast=goal.contrast and merged.contrast(goal.contrast),

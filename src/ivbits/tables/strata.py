@@ -12,7 +12,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Pair
 from ivbits.core.estimand import Estimand
-from ivbits.core.information import dominant_share, entropy_floor
+from ivbits.core.information import dominant_share, entropy_bound
 from ivbits.core.ranges import hull, shared
 from ivbits.optimize.work import Work
 from ivbits.results.bounds import StratumBounds
@@ -21,14 +21,14 @@ from ivbits.tables.extremes import extremes
 from ivbits.tables.model.assumptions import EntropyLimit, InfluenceLimit, Leak, ModelClass
 from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Goal, Least
-from ivbits.tables.problem import AS_GIVEN, Problem, Scope, once
+from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope, once
 from ivbits.tables.regions.region import Sampling, as_given
 from ivbits.tables.solve import bracket
 
 _ALPHA_FOR_SHARE = 0.1  # The part of alpha that is spent on the stratum's own size.
 
 
-def by_stratum(problem: Problem, estimand: Estimand, *, empty: bool) -> tuple[StratumBounds, ...]:
+def by_stratum(problem: Proofs, estimand: Estimand, *, empty: bool) -> tuple[StratumBounds, ...]:
     """Bound the estimand in each stratum. `empty` says that the whole table as given breaks the limits."""
     if problem.table.strata is None or problem.table.rate_varies:
         return ()
@@ -50,7 +50,7 @@ def by_stratum(problem: Problem, estimand: Estimand, *, empty: bool) -> tuple[St
     )
 
 
-def averaged(problem: Problem, estimand: Estimand, allowed: ModelClass) -> Pair | None:
+def averaged(problem: Proofs, estimand: Estimand, allowed: ModelClass) -> Pair | None:
     """Return what the strata's own bounds say of the whole, for the table as given."""
     joint = problem.given.joint
     shares = (
@@ -72,7 +72,7 @@ def averaged(problem: Problem, estimand: Estimand, allowed: ModelClass) -> Pair 
 
 
 @once
-def _in_strata(problem: Problem, estimand: Estimand, allowed: ModelClass, scope: Scope) -> list[Pair | None]:
+def _in_strata(problem: Proofs, estimand: Estimand, allowed: ModelClass, scope: Scope) -> list[Pair | None]:
     """Bound the estimand in each stratum, largest first. Those that the work does not reach keep weaker bounds."""
     weaker = [_in_strata(problem, estimand, wider, scope) for wider in allowed.relaxations()]
     work, mass = problem.work(plans.ALL_STRATA, allowed), problem.table.mass
@@ -87,13 +87,13 @@ def _in_strata(problem: Problem, estimand: Estimand, allowed: ModelClass, scope:
     return found
 
 
-def _largest_first(problem: Problem) -> list[int]:
+def _largest_first(problem: Proofs) -> list[int]:
     shares = problem.given.stratum_shares
     return [int(place) for place in np.argsort(-shares, kind="stable") if shares[place]]
 
 
 def _in_stratum(
-    problem: Problem,
+    problem: Proofs,
     estimand: Estimand,
     allowed: ModelClass,
     scope: Scope,
@@ -126,7 +126,7 @@ def _in_stratum(
 
 
 @once
-def _set_apart(problem: Problem, allowed: ModelClass) -> Floats:
+def _set_apart(problem: Proofs, allowed: ModelClass) -> Floats:
     """Return what each stratum needs of the population's share outside the heaviest state."""
     shares = problem.given.stratum_shares
     apart, work = np.zeros(len(shares)), problem.work(plans.ALL_STRATA, allowed).part(0.5)
@@ -138,7 +138,7 @@ def _set_apart(problem: Problem, allowed: ModelClass) -> Floats:
             as_given(problem.table.stratum(place)),
         )
         units = problem.budget.factor * plans.STRATUM.units
-        # Only the first stage's floor is one on the share too. A floor from influence or from rank is not.
+        # Only the first stage's lower bound is one on the share too. A lower bound from influence or from rank is not.
         effort = replace(plans.STRATUM.effort, stages=1, relaxed=False, by_rank=False)
         needs = bracket(Goal(Least.ENTROPY), part, within, work.apart(units), effort)
         apart[place] = shares[place] * (1 - dominant_share(max(needs.lower, 0.0)) - 1e-7)
@@ -156,7 +156,7 @@ def _within(allowed: ModelClass, share: float, apart: float) -> ModelClass:
             share=min(max(1 - (apart + 1e-12) / share, 0.0), 1.0) if limit else 0.0,
         ),
         influence=InfluenceLimit(*(bits / share for bits in astuple(allowed.influence))),
-        leak=Leak(entropy_floor(max(1 - allowed.leak.touched / share, 0.0)) * (1 + 1e-9)),
+        leak=Leak(entropy_bound(max(1 - allowed.leak.touched / share, 0.0)) * (1 + 1e-9)),
     )
 
 

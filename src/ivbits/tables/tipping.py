@@ -17,7 +17,7 @@ from ivbits.tables.fit import falsification, fit, least_entropy, least_result
 from ivbits.tables.model.assumptions import Confounded, ModelClass
 from ivbits.tables.model.goal import Goal, Least, reconciled
 from ivbits.tables.model_class import check_direction
-from ivbits.tables.problem import AS_GIVEN, Problem, Scope
+from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope
 
 _STEEPEST = 50.0  # In bits, for each share of people that a leak touches.
 _ATTRITION_TOLERANCE = 2e-3
@@ -27,7 +27,7 @@ Both = tuple[Tipping | None, Tipping | None]  # With sampling error, and as give
 _NEITHER: Both = (None, None)
 
 
-def breakdowns(problem: Problem, estimand: Estimand, threshold: float | None) -> Sensitivity:
+def breakdowns(problem: Proofs, estimand: Estimand, threshold: float | None) -> Sensitivity:
     """Return the sensitivity with its breakdown values, and no curves."""
     check_direction(problem.assumptions, estimand)
     scope, linked = problem.scope("interval", estimand), problem.given.linked
@@ -84,7 +84,7 @@ def breakdowns(problem: Problem, estimand: Estimand, threshold: float | None) ->
     )
 
 
-def _by_attrition(problem: Problem, estimand: Estimand, threshold: float) -> AttritionBreakdown | None:
+def _by_attrition(problem: Proofs, estimand: Estimand, threshold: float) -> AttritionBreakdown | None:
     if problem.table.with_lost is None or problem.table.follow_up:
         return None
 
@@ -116,14 +116,14 @@ def attrition_breakdown(
     return AttritionBreakdown(*max(sides)) if sides else None
 
 
-def _without_instrument(problem: Problem, estimand: Estimand, threshold: float) -> Tipping | None:
+def _without_instrument(problem: Proofs, estimand: Estimand, threshold: float) -> Tipping | None:
     """Return the breakdown in influence from the treatment and the outcome alone."""
     alone = problem.without_instrument(Assumptions(attrition=problem.assumptions.attrition))
     axis = Axis(Least.INFLUENCE, alone.allowed)
     return breakdown(alone, estimand, threshold, axis, alone.scope("interval", estimand), 0.0)
 
 
-def _least_leak(problem: Problem) -> tuple[Pair, float | None]:
+def _least_leak(problem: Proofs) -> tuple[Pair, float | None]:
     """Return the bracket on the least leakage for the table as given, and its lower confidence limit."""
     allowed, none = problem.allowed, None if problem.table.exact else 0.0
     if not allowed.leak and fit(problem, allowed).model is not None:

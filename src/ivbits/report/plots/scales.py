@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ivbits.core.arrays import Floats, Pair
-from ivbits.core.information import entropy_floor
+from ivbits.core.information import entropy_bound
 
 ENTROPY = "Limit on the confounder's entropy, θ (bits)", "Share of people that it can set apart"
 LEAKAGE = (
@@ -33,7 +33,7 @@ def share_axis(ax: Axes, where: Literal["top", "right"], names: tuple[str, str])
     start, end = first.get_view_interval()
     ticks, room = {}, start
     for share in _PERCENTS:
-        if room <= (bits := entropy_floor(1 - share / 100)) <= end:
+        if room <= (bits := entropy_bound(1 - share / 100)) <= end:
             ticks[bits], room = f"{share}%", bits + 0.085 * (end - start)
     second.set_ticks([*ticks], [*ticks.values()], fontsize=9)
     first.set_label_text(names[0])

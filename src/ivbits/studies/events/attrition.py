@@ -44,11 +44,11 @@ class Lost:
     def values(self, rows: Rows) -> Floats:
         raise NotImplementedError("Missing outcomes have no values.")
 
-    def floor(self, goal: Goal, limit: Limit) -> Rule:
+    def lower_bound(self, goal: Goal, limit: Limit) -> Rule:
         lean = tuple(-int(np.sign(factor)) for factor in (goal.control, goal.treated))
         if lean not in self._leanings:
             self._leanings[lean] = self._make(lean)
-        rule = self._leanings[lean].floor(goal, self._in_bits(limit))
+        rule = self._leanings[lean].lower_bound(goal, self._in_bits(limit))
         saving = rule.saving
         return replace(rule, saving=saving and (lambda other: saving(self._in_bits(other))))
 

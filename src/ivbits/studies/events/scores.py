@@ -69,7 +69,7 @@ class Events:
     def values(self, rows: Rows) -> Floats:
         return np.asarray(self._event.values(rows), float)
 
-    def floor(self, goal: Goal, limit: Limit) -> Rule:
+    def lower_bound(self, goal: Goal, limit: Limit) -> Rule:
         study, groups = self._study, self._groups_for(goal, limit.exchangeable)
         share = float(np.average(goal.members(study.sample), weights=study.sample.weight))
         objective, (nats, covariance) = self._objective(goal, limit, share), _limits(study, limit)

@@ -53,7 +53,7 @@ class Means:
         levels = self._estimand.treatment.levels
         return tuple(zip((levels[at] for at in self._fits.levels), most.tolist(), strict=True))
 
-    def floor(self, goal: Goal, limit: Limit) -> Rule:
+    def lower_bound(self, goal: Goal, limit: Limit) -> Rule:
         rule, unit = self._in_units(goal, limit), self._fits.unit
         if (scores := rule.scores) is None:
             return rule
@@ -161,8 +161,8 @@ class TwoValues:
     def values(self, rows: Rows) -> Floats:
         return self.low + (self.high - self.low) * self.event.values(rows)
 
-    def floor(self, goal: Goal, limit: Limit) -> Rule:
-        rule, width = self.event.floor(goal, limit), self.high - self.low
+    def lower_bound(self, goal: Goal, limit: Limit) -> Rule:
+        rule, width = self.event.lower_bound(goal, limit), self.high - self.low
         if (chances := rule.scores) is None:
             return rule
 

@@ -11,7 +11,7 @@ _TOO_FEW = 0.5
 
 
 def absent_below(rows: Rows, chances: Floats) -> Floats:
-    """Return for each arm the fitted chance up to which it counts as absent. `chances` has axes (row, z).
+    """Return for each arm the propensity score up to which it counts as absent. `chances` has axes (row, z).
 
     What a model says of outcomes in such an arm is extrapolation, which no residual would correct.
     """

@@ -10,7 +10,7 @@ _BINS = 20
 
 
 def overlap(rows: Rows, chances: Floats) -> Overlap:
-    """Summarise the fitted chances of the arms, which have axes (row, z)."""
+    """Summarise the propensity scores of the arms, which have axes (row, z)."""
     weight, arms = rows.weight / rows.weight.sum(), range(chances.shape[1])
     shares = np.bincount(rows.z, weight, len(arms))
     scarce = chances < SCARCE * shares

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ivbits.core.information import entropy_floor
+from ivbits.core.information import entropy_bound
 from ivbits.optimize.work import Work
 from ivbits.tables.influence.generation import Generation
 from ivbits.tables.influence.merging import layers
@@ -120,7 +120,7 @@ def _by_crossing(goal: Goal, evidence: Evidence, allowed: ModelClass, work: Work
 
     def excess(limit: float, work: Work) -> float:
         if goal.least is Least.TOUCHED:
-            within = replace(allowed, leak=Leak(entropy_floor(1 - limit) if limit < 1 else math.inf))
+            within = replace(allowed, leak=Leak(entropy_bound(1 - limit) if limit < 1 else math.inf))
         else:
             within = replace(
                 allowed, influence=replace(allowed.influence, total=min(limit, allowed.influence.total))

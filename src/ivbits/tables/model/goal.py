@@ -69,7 +69,7 @@ class Effort:
             it, and stops at a witness within `gap` of it.
         memory: Where a run of like searches, such as those along a curve, may each leave a start for the next.
         relaxed: Whether a search over entropy that runs out falls back on influence, which is at most H(U).
-        by_rank: Whether the table's rank may raise a floor on H(U) past what the heaviest state's weight proves.
+        by_rank: Whether the table's rank may raise a lower bound on H(U) past what the heaviest state's weight proves.
     """
 
     gap: float = 1e-3
@@ -106,7 +106,7 @@ def reconciled(
     allowed: ModelClass,
     scale: float = 1.0,
 ) -> float:
-    """Return the lesser of a proven floor and a checked witness's value. Raise ProofError if they truly disagree.
+    """Return the lesser of a proven lower bound and a checked witness's value. Raise ProofError if they truly disagree.
 
     The witness fits a slightly different table. A minimum can move by the square root of that difference, relative
     to the rarest cell. It can jump where a cell is empty, or the table or the limit is only just feasible.
@@ -123,7 +123,7 @@ def reconciled(
     rarest = evidence.joint[evidence.joint > 0].min()
     if lower - upper > scale * _SENSITIVITY * math.sqrt(max(misfit, _COVERED_MISFIT) / rarest):
         raise ProofError(
-            f"A model that fits reaches {upper:.10g}, but the proven floor is {lower:.10g}. "
+            f"A model that fits reaches {upper:.10g}, but the proven lower bound is {lower:.10g}. "
             "This is a bug in ivbits: please report it, with the table."
         )
     return upper

@@ -49,7 +49,7 @@ class Model:
         varies = target != example[features.cell]
         learnable = bool(features.columns or features.factors)
         self._learned = (np.bincount(features.cell, varies, features.cells) > 0) & learnable
-        self._floor = 0.5 / (len(target) + 1) if binary else None
+        self._lower_bound = 0.5 / (len(target) + 1) if binary else None
         if binary:
             self._constants = self._constants.clip(0.5 / (rows + 1), 1 - 0.5 / (rows + 1))
         self._predict: Predict | None = None
@@ -65,7 +65,7 @@ class Model:
         learned = self._learned[features.cell]
         if self._predict is not None and learned.any():
             value[learned] = self._predict(features if learned.all() else features.take(learned))
-        return value if self._floor is None else value.clip(self._floor, 1 - self._floor)
+        return value if self._lower_bound is None else value.clip(self._lower_bound, 1 - self._lower_bound)
 
 
 class Chances:

@@ -1,4 +1,4 @@
-"""Estimated floors under a study's quantities, each a ratio of two means of scores."""
+"""Estimated lower bounds on a study's quantities, each a ratio of two means of scores."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,12 +18,12 @@ _NO_ONE = 1e-12
 
 
 @dataclass(frozen=True)
-class Floor:
+class LowerBound:
     """An estimate of a number that is at most some quantity, with its standard error and degrees of freedom.
 
     Attributes:
         reason: Why the value is −inf, if it is.
-        saving: What the value would gain, at the same prices, under another limit with the same parts.
+        saving: What the value would gain, at the same dual variables, under another limit with the same parts.
         bias: The part of the error, in squares, that allows for the learners' bias.
     """
 
@@ -42,23 +42,23 @@ class Floor:
         """Return a one-sided confidence limit."""
         return self.value - self.margin(alpha)
 
-    def excess(self, alpha: float, threshold: float = 0.0) -> "Floor":
+    def excess(self, alpha: float, threshold: float = 0.0) -> "LowerBound":
         """Return how far the confidence limit is above a threshold."""
         return replace(self, value=self.lower(alpha) - threshold, error=0.0)
 
-    def under(self, limit: Limit) -> "Floor":
-        """Return the floor that the same prices give under another limit with the same parts."""
+    def under(self, limit: Limit) -> "LowerBound":
+        """Return the lower bound that the same dual variables give under another limit with the same parts."""
         return (
             replace(self, value=self.value + self.saving(limit), saving=None)
             if self.saving
-            else Floor(-math.inf)
+            else LowerBound(-math.inf)
         )
 
-    def at_the_boundary(self) -> "Floor":
-        """Return the floor for a one-sided test of a limit that only just holds.
+    def at_the_boundary(self) -> "LowerBound":
+        """Return the lower bound for a one-sided test of a limit that only just holds.
 
-        There the prices follow the noise, so the folds' means are correlated, and the variance may double. A bias that
-        is added in squares keeps the level only of a two-sided interval, so it is taken off the value.
+        There the dual variables follow the noise, so the folds' means are correlated, and the variance may double. A
+        bias that is added in squares keeps the level only of a two-sided interval, so it is taken off the value.
         """
         return replace(
             self,
@@ -91,9 +91,9 @@ class Request:
     everyone: bool = False
 
 
-def estimated(study: CrossFit, requests: Sequence[Request]) -> list[Floor]:
+def estimated(study: CrossFit, requests: Sequence[Request]) -> list[LowerBound]:
     """Answer several requests in one pass over the rows."""
-    rules = [request.method.floor(request.goal, request.limit) for request in requests]
+    rules = [request.method.lower_bound(request.goal, request.limit) for request in requests]
     # Each has its own means, since a clustered variance depends on which scores are taken together.
     means = [[(Mean(rule.allowance), Mean()) for _ in range(study.repeats)] for rule in rules]
     for rows in study.batches():
@@ -103,16 +103,18 @@ def estimated(study: CrossFit, requests: Sequence[Request]) -> list[Floor]:
                 everyone.add(rows, terms)
                 members = request.goal.members(rows)
                 within.add(rows.take(members), terms[members])
-    floors = []
+    lower_bounds = []
     for rule, mean in zip(rules, means, strict=True):
-        floor, own = (
+        lower_bound, own = (
             _ratio(rule, pooled([one.estimate() for one in some])) for some in zip(*mean, strict=True)
         )
         # A subgroup may lie in few rows or clusters, which the variance over everyone does not show.
-        error = max(floor.error, own.error)
+        error = max(lower_bound.error, own.error)
         bias = math.sqrt(error**2 - own.error**2)
-        floors.append(replace(floor, error=error, df=own.df, bias=bias) if own.value > -math.inf else own)
-    return floors
+        lower_bounds.append(
+            replace(lower_bound, error=error, df=own.df, bias=bias) if own.value > -math.inf else own
+        )
+    return lower_bounds
 
 
 def _terms(request: Request, rule: Rule, rows: Rows, repeat: int) -> Floats:
@@ -127,12 +129,12 @@ def _terms(request: Request, rule: Rule, rows: Rows, repeat: int) -> Floats:
     return np.column_stack([scores, counted])
 
 
-def _ratio(rule: Rule, means: Estimate) -> Floor:
+def _ratio(rule: Rule, means: Estimate) -> LowerBound:
     total, share = means.value.tolist()
     if rule.scores is None or share <= _NO_ONE or not np.isfinite(means.covariance).all():
-        return Floor(-math.inf, reason=rule.reason)
+        return LowerBound(-math.inf, reason=rule.reason)
     error = math.hypot(means.combination([1, -total / share]).error[0], rule.unseen)
-    return Floor(
+    return LowerBound(
         total / share, error / share, means.df, saving=rule.saving and partial(_divided, rule.saving, share)
     )
 
