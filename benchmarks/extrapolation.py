@@ -226,13 +226,9 @@ def designed(design: str, rows: int, rng: np.random.Generator) -> "ivbits.Study"
         group, z, more = np.arange(rows) // 2, np.arange(rows) % 2, {"fixed_effects": ["group"]}
         noise, v = noise + rng.normal(size=rows)[group], v + (shared := rng.normal(size=rows)[group])
         effect, index = effect + 0.5 * shared, index + 0.6 * shared
-    elif design == "sites":  # They differ in the instrument's chance, in take-up and in the effect.
-        group, more = group % 5, {"fixed_effects": ["group"]}
-        z, index, effect = (
-            1 * (rng.random(rows) < 0.2 + group / 10),
-            index + (group - 2) / 2,
-            effect + (group - 2) / 4,
-        )
+    elif design.endswith("sites"):  # They differ in the instrument's chance, in take-up and in the effect.
+        group, kind, more = group % int(design.split()[0]), group % 5 - 2, {"fixed_effects": ["group"]}
+        z, index, effect = 1 * (rng.random(rows) < 0.4 + kind / 10), index + kind / 2, effect + kind / 4
     elif design == "judges":
         z, more = 0.5 + shock / 4, {"instrument": "group", "categories": ["group"]}
     elif design == "continuous instrument":
@@ -272,7 +268,8 @@ _DESIGNS = (
     "weights",
     "clusters",
     "pairs",
-    "sites",
+    "5 sites",
+    "25 sites",
     "judges",
     "continuous instrument",
     "uneven noise",

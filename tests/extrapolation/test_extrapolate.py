@@ -158,7 +158,7 @@ def test_counts_and_units_change_nothing():
 
 
 @pytest.mark.parametrize(
-    "design", ["weights", "clusters", "pairs", "sites", "judges", "continuous instrument"]
+    "design", ["weights", "clusters", "pairs", "5 sites", "judges", "continuous instrument"]
 )
 def test_designs_cover_the_truth(design):
     found = ivbits.extrapolate(designed(design, 20_000, np.random.default_rng(0)), like="v")

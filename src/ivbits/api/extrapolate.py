@@ -57,9 +57,9 @@ def extrapolate(
             varies with too many levels.
 
     Notes:
-        The effect is taken to be linear in the covariates and in any dose. Squares, rare levels and fixed effects join
-        where a test shows them. The twin is defined within a model of take-up: logistic for a binary treatment, and
-        else linear. No data can confirm the limit.
+        The effect is taken to be linear in the covariates and in any dose. Squares, rare levels and small fixed
+        effects join only where a test shows them, and it can miss them. The twin is defined within a model of take-up:
+        logistic for a binary treatment, and else linear. No data can confirm the limit.
 
         The interval holds a subvector Anderson–Rubin set, so it allows for weak first stages, those of the
         instrument's products with the covariates too, and for error in the benchmark. For the chance of an event it

@@ -15,6 +15,8 @@ from ivbits.studies.nuisance.crossfit import CrossFit
 
 # A rarer level has so weak a first stage of its own that it would cost most studies their answer.
 _COMMON = 0.05
+# Fixed effects have many levels, so only larger ones are terms without a test, which can miss a real difference.
+_LARGE = 0.1
 # The level of the tests that add terms.
 _SHOWN = 0.01
 _MOST_TERMS, _MOST_IN_A_BENCHMARK = 64, 12
@@ -40,23 +42,14 @@ class Terms:
         self.common = np.column_stack(
             [np.ones(len(self._mass)), *(dummies[one] for one in dummies if one not in like)]
         )
-        dummies |= dict.fromkeys(study.description.fixed_effects, self.common[:, :0])
+        dummies |= {name: self._dummies(levels[name], _LARGE) for name in study.description.fixed_effects}
         self.curved: list[str] = []
         freed = list(like)
         for last in (False, True):
             dummies |= {name: self._dummies(levels[name], 0, name) for name in freed}
-            self.parts = {
-                name: np.hstack(
-                    [
-                        some,
-                        *(
-                            amounts[name] ** power
-                            for power in (1, 2)[: (name in amounts) + (name in self.curved)]
-                        ),
-                    ]
-                )
-                for name, some in dummies.items()
-            }
+            self.parts = dict(dummies)
+            for name, values in amounts.items():
+                self.parts[name] = np.c_[dummies[name], values ** ([1, 2] if name in self.curved else 1)]
             self.pooled = [name for name, level in levels.items() if dummies[name].shape[1] < level.max()]
             columns = self.columns(self.parts)
             _check(columns.shape[1], _MOST_TERMS, "the covariates")
