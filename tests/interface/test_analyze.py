@@ -34,7 +34,7 @@ def words(result):
 
 def findings(analysis):
     """Return the first line of each row of the table of findings, split into its cells."""
-    header, *lines = str(analysis).split("\n\n")[1].split("\n(a)")[0].splitlines()
+    header, *lines = re.search(r"^Estimand.*?(?=\n\(a\))", str(analysis), re.M | re.S)[0].splitlines()
     assert re.split(" {2,}", header) == ["Estimand", "Estimate", "95% interval", "Assumes", "Overturned by"]
     return [re.split(" {2,}", line.strip()) for line in lines if line[:3].strip()]
 
@@ -70,8 +70,9 @@ def test_a_study_fits_the_same_screen():
     rows.loc[:9, "x"] = None
     study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", covariates="age", repeats=1)
     found = ivbits.analyze(study, like="age", budget=0.2)
-    _, compliers, confounded, everyone, limited = findings(found)
-    # A twin may move the instrument, so only the first two rows take that to be as good as random.
+    _, compliers, confounded, everyone, limited, extrapolated = findings(found)
+    # A twin may move the instrument, so the bounds do not take that to be as good as random.
+    assert extrapolated[0] == "Extrapolated ATE" and "a b f" in extrapolated
     assert "a" in compliers[3] and "b c d" in confounded and everyone[3] == "b" and limited[3] == "b e"
     assert fits_one_screen(found) and "Rows left out: 10 missing x." in str(found)
 
