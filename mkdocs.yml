@@ -42,6 +42,7 @@ nav:
       - Judges: judges.md
       - Genetic variants: variants.md
       - Choosing an instrument: ranking.md
+      - From compliers to everyone: extrapolating.md
       - Any edge of any graph: graphs.md
   - Look up:
       - Findings, plots and reports: findings.md
@@ -63,6 +64,7 @@ nav:
       - Means: proofs/means.md
       - Designs: proofs/designs.md
       - The complier effect: proofs/complier.md
+      - Extrapolation: proofs/extrapolation.md
   - About:
       - The paper: paper.md
       - Other tools: other-tools.md

@@ -227,3 +227,17 @@ def test_analyze_goes_on_if_it_is_refused():
     analysis = ivbits.analyze(study_of(rows), like="w")
     assert analysis.complier and not analysis.extrapolation
     assert "No extrapolation. The covariates determine" in analysis.summary(details=True)
+
+
+def test_instruments_that_disagree_lead_the_answer():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.binomial(2, 0.3, (4000, 6)), columns=[f"rs{at}" for at in range(6)])
+    rows["x"] = rows.sum(axis=1) + random.normal(size=4000)
+    rows["v"], noise = random.normal(size=(2, 4000))
+    for direct in (0, 1):
+        given = rows.assign(y=rows.x + direct * rows.rs0 + noise)
+        study = ivbits.adjust(
+            given, instrument="rs*", treatment="x", outcome="y", covariates="v", linear=True
+        )
+        found = ivbits.extrapolate(study, like="v")
+        assert found.disagree == ("they disagree" in " ".join(str(found).split())) == direct

@@ -166,7 +166,12 @@ def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", al
     else:
         asked = contrast_of(found.bounds.estimand)
     asked["invalid"] = found.options.get("invalid")
-    if assumed.like and not asked["invalid"]:
+    if assumed.like and asked["invalid"]:
+        found = replace(
+            found,
+            no_extrapolation="The extrapolation trusts every instrument, so it allows none to be invalid.",
+        )
+    elif assumed.like:
         from ivbits.api.extrapolate import extrapolate
 
         contrast = {name: asked.get(name) for name in ("treated", "control", "event")}

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from ivbits.api.bounds import bounds
+from ivbits.api.complier_effect import complier_effect
 from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit
 from ivbits.core.arrays import Pair
@@ -59,7 +60,8 @@ def extrapolate(
     Notes:
         The effect is taken to be linear in the covariates and in any dose. Squares, rare levels and small fixed
         effects join only where a test shows them, and it can miss them. The twin is defined within a model of take-up:
-        logistic for a binary treatment, and else linear. No data can confirm the limit.
+        logistic for a binary treatment, and else linear. A factor of another shape, or one that acts otherwise in the
+        two arms, is not covered even if it is weaker. No data can confirm the limit.
 
         The interval holds a subvector Anderson–Rubin set, so it allows for weak first stages, those of the
         instrument's products with the covariates too, and for error in the benchmark. For the chance of an event it
@@ -106,4 +108,10 @@ def extrapolate(
         )
 
     answer, tested = extrapolation(study, coding, group, times, alpha, possible), no_limit(False)
-    return replace(answer, falsified=bool(tested and tested.falsification and tested.falsification.falsified))
+    several = len(study.description.instruments) > 1 or len(study.description.instrument) != 2
+    return replace(
+        answer,
+        falsified=bool(tested and tested.falsification and tested.falsification.falsified),
+        disagree=several
+        and complier_effect(study, treated=treated, control=control, event=event, alpha=alpha).disagree,
+    )

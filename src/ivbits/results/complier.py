@@ -251,6 +251,12 @@ class ComplierEffect(Result):
     _shown = ("interval",)
 
     @property
+    def disagree(self) -> bool:
+        """Whether either test rejects one effect for all the instruments."""
+        p_value, allowed = self.agreement_p_value, self.pleiotropy
+        return (p_value is not None and p_value <= self.alpha) or bool(allowed and allowed.least_invalid)
+
+    @property
     def interval(self) -> Pair:
         """The hull of the confidence set, which may be infinite. Its ends are NaN if the set is empty."""
         return hull(self.confidence_set)

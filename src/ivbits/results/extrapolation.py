@@ -48,6 +48,7 @@ class Extrapolation(Result, AverageEffect):
         failure: Why the interval is just `no_limit`, if it is: the first stages are "weak", there is "no twin" of that
             multiple to measure, or the model is in "conflict" with those bounds.
         falsified: Whether those bounds' test rejects the instrument.
+        disagree: Whether several instruments are shown not to estimate one effect.
     """
 
     table: Description
@@ -65,6 +66,7 @@ class Extrapolation(Result, AverageEffect):
     no_limit: Pair
     failure: Literal["weak", "no twin", "conflict"] | None
     falsified: bool = False
+    disagree: bool = False
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -46,7 +46,7 @@ def verdict(found: Findings) -> str:
     """Give the verdict in a few words, which hide no failed placebo."""
     test, failed = found.falsification, len(found.balance.failed_placebos) if found.balance else 0
     doubt = (", but a placebo fails" if failed == 1 else f", but {failed} placebos fail") * bool(failed)
-    if found.complier and pleiotropy.disagree(found.complier):
+    if found.complier and found.complier.disagree:
         doubt += f"{' and' if doubt else ', but'} the instruments disagree"
     if test is None:
         return f"Verdict: not tested{doubt}."

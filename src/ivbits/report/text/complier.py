@@ -126,7 +126,7 @@ def linear_model(found: ComplierEffect) -> str:
 
 
 def _agreement(found: ComplierEffect) -> str:
-    if found.rank == 1 or pleiotropy.disagree(found):
+    if found.rank == 1 or found.disagree:
         return ""
     if found.agreement_p_value is None:
         return "The instruments are too many, for these data, to test whether they agree."

@@ -5,6 +5,10 @@ from ivbits.report.text.layout import MOST_LISTED, Grid, joined, listed, paragra
 from ivbits.report.text.numbers import down, level, p_text, percent, up
 from ivbits.results.edges import EdgeEntropy, EdgeRanking, OnGraph, Separation
 
+_AT_RANDOM = (
+    "They are taken as missing completely at random. If they are not, leaving them out can make a dependence."
+)
+
 
 @words.register
 def _separation(found: Separation) -> str:
@@ -19,7 +23,7 @@ def _separation(found: Separation) -> str:
 
 def _data(found: OnGraph) -> list[str]:
     left_out = "; ".join(f"{rows:,} with {why}" for why, rows in found.left_out.items())
-    return [left_out and f"Rows left out: {left_out}.", *found.notes]
+    return [left_out and f"Rows left out: {left_out}. {_AT_RANDOM}", *found.notes]
 
 
 def _source(found: OnGraph) -> str:

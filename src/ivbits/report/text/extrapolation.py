@@ -20,8 +20,8 @@ _FAILURES = {
 
 
 def factor(found: Extrapolation) -> str:
-    """Describe the hidden factor's strength."""
-    return f"{f'{found.times:g} times ' * (found.times != 1)}as strong as {listed(found.like)}"
+    """Name the hidden factor."""
+    return f"a twin of {listed(found.like)}{f', {found.times:g} times as strong' * (found.times != 1)}"
 
 
 def multiple(found: Extrapolation) -> str:
@@ -35,8 +35,10 @@ def assumed(found: Extrapolation) -> str:
     return (
         f"We assume that {data.instrument.name} is as good as random given the covariates and affects "
         f"{data.outcome.name} only through {data.treatment.name}, and that the effect differs between compliers and "
-        f"others only with the covariates and with a hidden factor at most {factor(found)} "
-        f"in both take-up and the effect, where take-up is {'linear' if dose else 'logistic'} and the effect is linear"
+        f"others only with the covariates and with {factor(found)} (a hidden factor distributed as "
+        "the part of it that the other covariates leave, with its slope on take-up in each arm and, of either sign, on "
+        "the effect, or all of those less in proportion), "
+        f"where take-up is {'linear' if dose else 'logistic'} and the effect is linear"
         f"{' in these and in the dose' * dose}{f', but quadratic in {listed(found.curved)}' * bool(found.curved)}"
         f"{f', and the same across the fixed effects or rare levels of {listed(found.pooled)}' * bool(found.pooled)}."
     )
@@ -46,6 +48,7 @@ def warnings(found: Extrapolation) -> str:
     """Say if the answer shows nothing, or cannot be relied on."""
     return joined(
         "Do not rely on the extrapolation: the instrument is falsified." * found.falsified,
+        "Do not rely on the extrapolation: it trusts every instrument, and they disagree." * found.disagree,
         f"The extrapolation proves nothing: {_FAILURES[found.failure]}." if found.failure else "",
     )
 
@@ -64,7 +67,7 @@ def about(found: Extrapolation) -> Blocks:
         warnings(found),
         Grid(
             f"{level(found.alpha)} intervals, with no limit on confounding, if the effect varies with:",
-            ["", "Estimate", "The covariates", f"And a factor {factor(found)}"],
+            ["", "Estimate", "The covariates", f"And {factor(found)}"],
             cells,
         ),
         sign
@@ -75,7 +78,8 @@ def about(found: Extrapolation) -> Blocks:
         f"The ATE is cut to the bounds with no limit, which are {span(found.no_limit)}."
         * (found.no_limit[1] < 1),
         assumed(found),
-        "No data can confirm that. The factor is an independent twin of what the other covariates leave unexplained.",
+        "No data can confirm that. A factor of another shape, or one that acts otherwise in the two arms, is not "
+        "covered, even if it is weaker.",
     ]
 
 

@@ -99,7 +99,7 @@ def _compliers(found: Findings) -> Row | None:
         FALSIFIED
         if instrument_fails(found)
         else DISAGREE
-        if effect.pleiotropy and pleiotropy.disagree(effect)
+        if effect.pleiotropy and effect.disagree
         else overturned,
     )
 
@@ -117,7 +117,7 @@ def _invalid(found: Findings, effect: ComplierEffect, pieces: tuple[Pair, ...], 
 
 
 def _some_invalid(found: Findings) -> list[Row]:
-    if (effect := found.complier) is None or effect.invalid is not None or not pleiotropy.disagree(effect):
+    if (effect := found.complier) is None or effect.invalid is not None or not effect.disagree:
         return []
     return [
         _invalid(found, effect, pieces, f"LATE, ≤ {invalid:,} invalid")
@@ -217,9 +217,15 @@ def extrapolated(found: Extrapolation) -> Row:
         span(found.interval),
         [
             *names(Assumptions(exchangeable=True), found.table),
-            f"effects vary only as modelled: with the covariates, and a factor {extrapolation.factor(found)}",
+            f"effects vary only as modelled: with the covariates, and {extrapolation.factor(found)}",
         ],
-        FALSIFIED if found.falsified else "proves nothing" if found.failure else overturned,
+        FALSIFIED
+        if found.falsified
+        else DISAGREE
+        if found.disagree
+        else "proves nothing"
+        if found.failure
+        else overturned,
     )
 
 

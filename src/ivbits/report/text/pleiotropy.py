@@ -13,15 +13,9 @@ ASSUMED = "one effect for everyone, and at most so many instruments invalid"
 _MOST_SETS = 6
 
 
-def disagree(found: ComplierEffect) -> bool:
-    """Whether either test rejects one effect for all the instruments."""
-    p_value, allowed = found.agreement_p_value, found.pleiotropy
-    return (p_value is not None and p_value <= found.alpha) or bool(allowed and allowed.least_invalid)
-
-
 def disagreement(found: ComplierEffect) -> str:
     """Warn if several instruments give different effects."""
-    if not disagree(found):
+    if not found.disagree:
         return ""
     p_value, least = found.agreement_p_value or 0.0, found.pleiotropy and found.pleiotropy.least_invalid
     tested = found.agreement_p_value is not None and p_value <= found.alpha
@@ -46,7 +40,7 @@ def across(found: ComplierEffect) -> dict[int, tuple[Pair, ...]]:
 
 def leads(found: ComplierEffect) -> bool:
     """Whether the sets across s come before the estimate."""
-    return disagree(found) or found.invalid is not None
+    return found.disagree or found.invalid is not None
 
 
 def lead(found: ComplierEffect) -> Blocks:
@@ -77,7 +71,7 @@ def sign(found: ComplierEffect) -> str:
 def condition(found: ComplierEffect) -> str:
     """Say how many instruments the estimate trusts, where that is in doubt."""
     if found.invalid is None:
-        return ", if every instrument is valid" * disagree(found)
+        return ", if every instrument is valid" * found.disagree
     return f", with at most {found.invalid:,} invalid"
 
 
