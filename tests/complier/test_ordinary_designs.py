@@ -61,7 +61,8 @@ def test_unequal_chances_give_the_late_and_a_linear_study_says_that_it_is_weight
     assert found.estimate == pytest.approx(by_strata(rows, "site")) and not found.weighted
     assert linear.interval[1] < found.interval[0] < ordinary.EFFECT < found.interval[1]
     assert linear.weighted and linear.estimate == pytest.approx(found.two_stage.value)
-    assert "weighted average" in words(linear)[:300] and "LATE" in words(found)[:300]
+    weighted, plain = (words(one).partition("Complier effect")[2][:300] for one in (linear, found))
+    assert "weighted average" in weighted and "LATE" in plain and "weighted average" not in plain
     assert "No covariate clearly" in words(found) and "No covariate clearly" in words(linear)
 
 

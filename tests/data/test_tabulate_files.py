@@ -89,6 +89,7 @@ def test_a_run_that_is_ended_leaves_no_copy(tmp_path, ending):
     script = (
         "import os, signal, sys, ivbits\n"
         "from ivbits.data.readers.source import Source\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # The tests may run under nohup.
         "Source.fetch = lambda *_: os.kill(os.getpid(), signal.Signals[sys.argv[1]])\n"
         "ivbits.tabulate('-', treatment='arm', outcome='z')"
     )

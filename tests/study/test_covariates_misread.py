@@ -218,6 +218,9 @@ def test_the_cases_may_be_the_lower_bin_and_must_be_one_level_of_two(rows):
         ivbits.tabulate(rows, **ROLES, bins={"y": [0, 1]}, outcome_rate=0.1, event="(-inf, 0]")
 
 
-def test_an_odds_ratio_of_a_continuous_treatment_is_refused(rows):
+def test_an_odds_ratio_of_a_continuous_treatment_is_for_each_unit(rows):
+    study = ivbits.adjust(rows.assign(x=rows.v + rows.z, y=rows.y > 0), **ROLES)
+    found = ivbits.analyze(study, estimand="odds_ratio")
+    assert found.bounds is None and found.complier_ratio.model == "logistic"
     with pytest.raises(InputError, match="'x' is continuous"):
-        ivbits.analyze(ivbits.adjust(rows.assign(x=rows.v, y=rows.y > 0), **ROLES), estimand="odds_ratio")
+        ivbits.bounds(study, estimand="odds_ratio")

@@ -71,10 +71,10 @@ def extrapolate(
         `complier_effect`, which needs no model of the effect. `bounds`, which limits confounding instead.
 
     Examples:
-        >>> import ivbits, numpy as np
+        >>> import ivbits, numpy as np, pandas as pd
         >>> v, hidden, noise, coin = np.random.default_rng(0).normal(size=(4, 20_000))
         >>> took = (coin > 0) & (v + hidden + 3 * noise > 2)
-        >>> rows = {"v": v, "z": coin > 0, "x": took, "y": took * (2 + (v + hidden) / 2) + noise}
+        >>> rows = pd.DataFrame({"v": v, "z": coin > 0, "x": took, "y": took * (2 + (v + hidden) / 2) + noise})
         >>> study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", covariates=["v"], linear=True)
         >>> found = ivbits.extrapolate(study, like="v")
         >>> found.interval[0] < 2 < found.covariates_only[0]
