@@ -104,10 +104,10 @@ def test_with_no_one_censored_it_is_the_plain_outcome(read):
 
 
 def test_the_model_of_censoring_is_coxs():
-    rows = trial(4000, "by all, linear")
+    rows = trial(700, "by all, linear")
     rows = rows.assign(left=(rows.y == 0) & (rows.t < 5), t=rows.t.clip(upper=5))[["t", "left", "v", "x"]]
     model = Censoring(rows.t.values, rows.left.values, np.ones(len(rows)))
-    model.fit(csr_array(rows[["v", "x"]].values))
+    model.fit(csr_array(rows[["v", "x"]].values), np.full(2, 4.0))
     peer = lifelines.CoxPHFitter().fit(rows, "t", "left")
     assert model.staying() == pytest.approx(
         peer.predict_survival_function(rows, times=[5]).values[0], abs=0.01
@@ -215,3 +215,74 @@ def test_a_part_of_a_table_does_not_show_the_follow_up_of_the_whole():
     assert ivbits.complier_effect(table.stratum(0)).adherence is None
     with pytest.raises(ivbits.InputError, match="taken out"):
         ivbits.plots.risk_curves(table.without_instrument())
+
+
+def no_effect(v, leaves, rng):
+    """The risk depends on v alone, and only the treated are censored."""
+    z, event = rng.integers(2, size=len(v)), rng.exponential(1 / np.where(v > 0.5, 0.3, 0.02))
+    leaves = np.where(z, leaves, 9)
+    return pd.DataFrame({"z": z, "x": z, "v": v, "t": np.minimum(event, leaves), "y": (event <= leaves) * 1})
+
+
+@pytest.mark.parametrize("blur", [0, 0.02])
+def test_censoring_whose_hazards_cross(blur):
+    rng, v = np.random.default_rng(0), np.arange(20_000) % 2
+    leaves = np.where(rng.random(len(v)) < 0.6, rng.uniform(0, 0.5, len(v)) + 4.5 * (1 - v), 9)
+    rows = no_effect(v + rng.normal(0, blur, len(v)), leaves, rng)
+    found = ivbits.complier_effect(ivbits.adjust(rows, **FOLLOWED, covariates="v", linear=True, repeats=1))
+    assert found.interval[0] < 0 < found.interval[1]
+    assert ("Cox's" in str(found)) == bool(blur)
+    if not blur:
+        treated = rows[rows.z == 1].groupby("v")
+        assert found.adherence.outcomes[1] == pytest.approx(
+            np.average([kaplan_meier(cell) for _, cell in treated], weights=treated.size())
+        )
+
+
+def test_censoring_by_many_sites_is_allowed_for_unless_they_are_tiny():
+    rng, person = np.random.default_rng(0), np.arange(30_000)
+    v = person // 40 % 2
+    rows = no_effect(v, rng.exponential(1 / (0.04 + 0.24 * v)), rng).assign(
+        site=person // 40, tiny=person // 5
+    )
+    study = ivbits.adjust(rows, **FOLLOWED, fixed_effects="site", randomized=True, repeats=1)
+    assert abs(ivbits.complier_effect(study).estimate) < 0.02
+    with pytest.raises(ivbits.InputError, match="'tiny' are too small"):
+        ivbits.adjust(rows, **FOLLOWED, fixed_effects="tiny")
+
+
+@READERS
+def test_late_events_may_all_go_unseen(read):
+    # Each arm has a risk of 4%. Of the 50 who stay in the second, none has the event, which has a chance of 13%.
+    rows = pd.DataFrame(
+        [(0, 1, 4, 20), (0, 0, 6, 480), (1, 0, 1, 450), (1, 0, 6, 50)], columns=["z", "y", "t", "n"]
+    ).assign(x=lambda rows: rows.z)
+    found = ivbits.complier_effect(read(rows, **FOLLOWED, count="n"), estimand="risk_ratio")
+    assert min(found.interval[1] - 1, found.difference.interval[1], found.intention_to_treat.interval[1]) > 0
+
+
+@READERS
+def test_the_censored_are_not_taken_for_an_event(read):
+    rows = trial()
+    status = pd.Categorical(np.where(rows.y, "dead", "censored"), ["dead", "censored"], ordered=True)
+    with pytest.raises(ivbits.InputError, match="'censored' reads as that"):
+        read(rows.assign(y=status), **FOLLOWED)
+    assert ivbits.complier_effect(
+        read(rows.assign(y=status), **FOLLOWED, event="dead")
+    ).estimate == pytest.approx(ivbits.complier_effect(read(rows, **FOLLOWED)).estimate)
+
+
+@READERS
+def test_competing_events_have_no_mean(read):
+    data = read(trial().assign(y=lambda rows: rows.y * (1 + rows.site % 2)), **FOLLOWED)
+    with pytest.raises(ivbits.InputError, match="have no mean"):
+        ivbits.bounds(data, estimand="mean_difference")
+    with pytest.raises(ivbits.InputError, match=r"Name one or more with \S+$"):
+        ivbits.bounds(data)
+
+
+def test_a_refusal_names_no_rare_level():
+    rows = trial().assign(site="big")
+    rows.loc[rows.query("y == 0 and t < 5").index[0], "site"] = "Dr Rare"
+    with pytest.raises(ivbits.InputError, match=r"fewer than 5 people with site = \(rare"):
+        ivbits.tabulate(rows, **FOLLOWED, covariates="site")

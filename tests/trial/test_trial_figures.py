@@ -212,3 +212,20 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
         assert json.loads(run(f"{command} --json"))["table"]["follow_up"]["horizon"] == 5
     assert len(json.loads(run("complier --estimand risk-ratio --json"))["complier_effect"]["risks"]) == 2
     assert "Odds ratio for each unit" in run("analyze --estimand odds_ratio", "genes.csv")
+
+
+def test_with_a_weak_first_stage_the_odds_ratio_spans_the_sets_of_both_risks():
+    table = ivbits.Table.from_counts([[[30, 240], [215, 15]], [[11, 195], [262, 32]]])
+    found = ivbits.complier_effect(table, estimand="odds_ratio")
+    (l0, u0), (l1, u1) = (np.array(one.confidence_set[0]) for one in found.risks)
+    assert 0 < l1 < u1 < 1
+    assert found.interval[0] <= l1 / (1 - l1) * (1 - u0) / u0
+    assert found.interval[1] >= u1 / (1 - u1) * (1 - l0) / l0
+
+
+def test_a_ratio_opens_with_the_instruments_disagreement():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 2000))
+    rows = pd.DataFrame({"a": a, "b": b, "x": a + b + noise, "y": (rng.random(2000) < expit(a - 1)) * 1})
+    study = ivbits.adjust(rows, **ROLES | {"instrument": ["a", "b"]}, repeats=1)
+    assert str(ivbits.complier_effect(study, estimand="odds_ratio")).startswith("The instruments disagree")

@@ -11,10 +11,12 @@ from ivbits.complier.first_stage import FirstStage, stranded
 from ivbits.complier.moments import Moments, moments_of
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
+from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
 
 # Covariates that tell the arm of all but this share of the smaller arm leave no one to compare.
 _LEAST_MISPLACED = 0.02
+_UNSEEN_EVENTS = 4  # About z², as in Wilson's interval.
 
 
 class NoVariation(Exception):
@@ -30,6 +32,7 @@ class Design:
         late: Whether an instrument with two values is weighted by its propensity score, to give the LATE.
         assignment: The controls on which that score depends, if not all.
         leak: Each row's weight in a bias of Σ leak·response, where the instrument holds some of its own treatment.
+        unseen: With censoring, what a late event would add to the responses beyond its own part. Axes (row, response).
     """
 
     sample: Sample
@@ -39,21 +42,22 @@ class Design:
     late: bool = False
     assignment: Columns | None = None
     leak: Floats | None = None
+    unseen: Floats | None = None
 
     def part(self, rows: Indices | None) -> "Design":
         """Return some of the rows, which are given in order, or all."""
         if rows is None or len(rows) == len(self.responses):
             return self
         columns = self.controls.part(rows), self.instruments.part(rows)
-        assignment, leak = (
-            self.assignment and self.assignment.part(rows),
-            None if self.leak is None else self.leak[rows],
+        assignment = self.assignment and self.assignment.part(rows)
+        leak, unseen = (None if one is None else one[rows] for one in (self.leak, self.unseen))
+        return Design(
+            self.sample.part(rows), *columns, self.responses[rows], self.late, assignment, leak, unseen
         )
-        return Design(self.sample.part(rows), *columns, self.responses[rows], self.late, assignment, leak)
 
-    def of(self, responses: Floats) -> "Design":
+    def of(self, responses: Floats, unseen: Floats | None = None) -> "Design":
         """Return the design with other responses, which shares this one's factorisations."""
-        other = replace(self, responses=responses)
+        other = replace(self, responses=responses, unseen=unseen)
         vars(other)["stage"] = self.stage
         return other
 
@@ -133,14 +137,14 @@ def moment_of(design: Design) -> Moment:
     unit = stage.unit_instrument(responses)
     if stage.rank == 1:
         # The first stage is a common factor, which may be zero.
-        score = score_of(sample, unit, responses, noise)
+        score = score_of(sample, unit, responses, noise, design.unseen)
         if design.leak is not None:
             bias = sample.mass * design.leak @ responses
             score = replace(score, biases=(Bias(bias, np.outer(bias, bias)),))
         return Moment(design, rows, unit, noise, score, float(sample.mass @ unit**2))
     left_out = stage.controls.residuals(stage.left_out(responses))
     index, moments = left_out[:, 1], None if stage.net is None else moments_of(stage, responses, noise)
-    score = score_of(sample, index, responses, noise)
+    score = score_of(sample, index, responses, noise, design.unseen)
     if not score.totals[1] > 0:
         # The first stage does no better out of sample than none at all, so nothing is rejected.
         score = replace(score, totals=np.zeros(2))
@@ -164,19 +168,28 @@ def _late(design: Design, chance: Floats) -> Moment:
     responses, noise = late.augmented(
         stage.controls, index, chance, kept.residuals, stage.controls.restored(kept.residuals)
     )
-    return Moment(
-        kept, rows, index, noise, score_of(sample, index, responses, noise), float(sample.mass * index @ unit)
-    )
+    score = score_of(sample, index, responses, noise, kept.unseen)
+    return Moment(kept, rows, index, noise, score, float(sample.mass * index @ unit))
 
 
-def score_of(sample: Sample, index: Floats, responses: Floats, noise: Floats) -> Score:
+def score_of(
+    sample: Sample, index: Floats, responses: Floats, noise: Floats, unseen: Floats | None = None
+) -> Score:
     """Return the score of an index with two responses that are net of the controls."""
-    return single(
+    score = single(
         sample.mass * index @ responses,
         sample.covariance(index[:, None] * noise),
         sample.count @ (sample.weight * index) ** 2 * sample.spread(noise),
         sample.doubt(index[:, None], responses).item(),
         sample.count.sum(),
+    )
+    if unseen is None:
+        return score
+    # A sample that lacks its few late, heavy events shows none of their variance. The allowance fades as they appear.
+    squares = ((sample.weight * index)[:, None] * unseen) ** 2
+    heavy = np.diag(ratio(sample.count @ squares**2, sample.count @ squares))
+    return replace(
+        score, variances=np.stack([*score.variances, _UNSEEN_EVENTS * heavy + score.variances[0] / 2])
     )
 
 

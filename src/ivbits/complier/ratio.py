@@ -1,14 +1,17 @@
-"""The complier effect as a risk ratio or an odds ratio. Each set inverts Anderson and Rubin's test of two responses.
+"""The complier effect as a risk ratio or an odds ratio.
 
 For a treatment X of 0 and 1, let Δ be the instrument's effect. The compliers' risks are p₁ = Δ[XY] / Δ[X] and
-p₀ = Δ[(X − 1)Y] / Δ[X] (Imbens and Rubin, 1997). Their ratio is Δ[XY] / Δ[(X − 1)Y], whatever the first stage.
+p₀ = Δ[(X − 1)Y] / Δ[X] (Imbens and Rubin, 1997). Their ratio is Δ[XY] / Δ[(X − 1)Y], so Anderson and Rubin's test of
+those two responses holds with any first stage. The odds ratio is no such ratio. Its set is Wald's, and unless the first
+stage is clearly strong it also spans every odds ratio within the two risks' Anderson–Rubin sets, each at α/2.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, logit, ndtri
 
 from ivbits.complier.anderson_rubin import Bias, Pieces, invert
 from ivbits.complier.coding import Coding
@@ -17,10 +20,11 @@ from ivbits.complier.model import Model
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats
 from ivbits.errors import InputError, Parameter
-from ivbits.results.complier import ComplierEffect, LocalEffect
+from ivbits.results.complier import ComplierEffect, LocalEffect, hull
 from ivbits.results.ratio import ComplierRatio, RatioName
 
 _MOST_STEPS, _TOLERANCE, _MOST_LOGIT = 100, 1e-7, 18.0
+_CLEARLY_STRONG = 100  # A first stage's F.
 
 
 def ratio_of(model: Model, coding: Coding, difference: ComplierEffect, name: RatioName) -> ComplierRatio:
@@ -47,27 +51,39 @@ def ratio_of(model: Model, coding: Coding, difference: ComplierEffect, name: Rat
         model_name = "logistic" if name == "odds_ratio" else "log-linear"
         return ComplierRatio(name, estimate, tuple(map(tuple, ends)), difference, model=model_name)
 
-    def moment(top: Floats, bottom: Floats) -> Moment:
-        return model.fit(design.of(np.c_[top, bottom])).moment
+    def moment(responses: Callable[[Floats], tuple[Floats, Floats]]) -> Moment:
+        """Fit two responses, which are linear in the outcome."""
+        unseen = design.unseen
+        if unseen is not None:
+            unseen = np.column_stack(responses(unseen[:, 0])) - np.column_stack(responses(0 * y))
+        return model.fit(design.of(np.column_stack(responses(y)), unseen)).moment
 
-    def risk(label: str, events: Floats) -> LocalEffect:
-        found = moment(events, x)
+    def risk(label: str, found: Moment, critical: float) -> LocalEffect:
         estimate = float(np.clip(found.score.estimate, 0, 1))
         return LocalEffect(label, estimate, _within(_with_unseen(found, critical), 1.0))
 
-    risks = risk("control", (x - 1) * y), risk("treated", x * y)
+    moments = {"control": moment(lambda y: ((x - 1) * y, x)), "treated": moment(lambda y: (x * y, x))}
+    risks = tuple(risk(*one, critical) for one in moments.items())
     p0, p1 = (one.estimate for one in risks)
     if math.isnan(p0 + p1):
         return ComplierRatio(name, math.nan, ((0.0, math.inf),), difference, risks)
     if name == "risk_ratio":
-        top, bottom, pieces = p1, p0, _with_unseen(moment(x * y, (x - 1) * y), critical)
+        top, bottom = p1, p0
+        pieces = _within(_with_unseen(moment(lambda y: (x * y, (x - 1) * y)), critical), math.inf)
     else:
         # Wald's test of p₁(1 − p₀) = θ·p₀(1 − p₁), times Δ[X]². Linearised, each product counts twice.
         top, bottom = p1 * (1 - p0), p0 * (1 - p1)
-        products = (1 - p0) * x * y + p1 * (x - 1) * (1 - y), p0 * x * (1 - y) + (1 - p1) * (x - 1) * y
-        pieces = _with_unseen(moment(*products), critical, 2.0)
+        products = moment(
+            lambda y: ((1 - p0) * x * y + p1 * (x - 1) * (1 - y), p0 * x * (1 - y) + (1 - p1) * (x - 1) * y)
+        )
+        pieces = _within(_with_unseen(products, critical, 2.0), math.inf)
+        if critical and moments["treated"].score.excess(np.array([0.0, 1.0]), _CLEARLY_STRONG**0.5) <= 0:
+            each = float(-ndtri(difference.alpha / 4 / table.cuts_tried))
+            control, treated = (logit(hull(risk(*one, each).confidence_set)) for one in moments.items())
+            lower, upper = np.exp(treated - control[::-1]).tolist()
+            pieces = ((min(lower, pieces[0][0]), max(upper, pieces[-1][1])),)
     estimate = top / bottom if bottom else math.inf if top else math.nan
-    return ComplierRatio(name, estimate, _within(pieces, math.inf), difference, risks)
+    return ComplierRatio(name, estimate, pieces, difference, risks)
 
 
 def _with_unseen(moment: Moment, critical: float, times: float = 1.0) -> Pieces:
@@ -99,7 +115,8 @@ def _linearised(design: Design, logistic: bool) -> Design:
         slope = risk * (1 - risk * logistic)
         working, weighted = linear + (y - risk) / slope, replace(sample, weight=sample.weight * slope / mean)
         if np.abs(risk - before).max() < _TOLERANCE:
-            return replace(design, sample=weighted, responses=np.c_[working, x], late=False)
+            unseen = None if design.unseen is None else design.unseen / slope[:, None]
+            return replace(design, sample=weighted, responses=np.c_[working, x], late=False, unseen=unseen)
         fitted = working - Projection(weighted, columns).residuals(working[:, None])[:, 0]
         linear, before = fitted.clip(linear - 2, linear + 2).clip(-_MOST_LOGIT, _MOST_LOGIT), risk
     raise InputError(

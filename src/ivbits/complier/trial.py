@@ -29,9 +29,8 @@ def intention_to_treat(moment: Moment, arm: Floats, critical: float) -> Differen
     controls, own = moment.design.stage.controls, moment.score
     net = controls.residuals(arm[moment.rows, None])
     responses = np.c_[moment.design.residuals[:, 0], net]
-    score = score_of(
-        moment.sample, moment.index, responses, np.c_[moment.noise[:, 0], controls.restored(net)]
-    )
+    noise = np.c_[moment.noise[:, 0], controls.restored(net)]
+    score = score_of(moment.sample, moment.index, responses, noise, moment.design.unseen)
     biases = (Bias(one.value * _OUTCOME, one.square * np.diag(_OUTCOME), one.most) for one in own.biases)
     score = replace(score, totals=np.array([own.totals[0], score.totals[1]]), biases=tuple(biases))
     return Difference(score.estimate, hull(invert(score, critical)) if critical else (score.estimate,) * 2)

@@ -91,7 +91,7 @@ def events(
 def _which_event(table: Described, mean: str) -> InputError:
     outcome, second = table.outcome, table.outcome_sample
     rows = table.cells.sum(axis=(0, 1, 2)) if second is None else second.sum(axis=0)
-    other_ways = _bins(outcome)
+    other_ways = [] if outcome.by else _bins(outcome)
     if other_ways:
         other_ways += [", or ask for ", Parameter("estimand", mean)]
     return InputError(

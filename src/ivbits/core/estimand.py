@@ -83,6 +83,13 @@ class Estimand:
 
         events: tuple[int, ...] = ()
         if estimand.startswith("mean"):
+            if outcome.by:
+                raise InputError(
+                    f"With a time to an event, the levels of {outcome.name!r} only name events, so they have no mean. "
+                    "Ask for a risk with ",
+                    Parameter("estimand"),
+                    ".",
+                )
             if event is not None:
                 raise InputError(
                     Parameter("event"),

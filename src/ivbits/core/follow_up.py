@@ -8,6 +8,7 @@ from ivbits.core.public import public
 
 CENSORED = "censored"  # The reason in `left_out`.
 BY_CENSORING = "1/P(uncensored)"  # The name of the weights, if there are no others.
+UNSEEN = " unseen"  # Among a study's numbers, the weight beyond 1 that an event at the horizon would have.
 
 
 @public
@@ -23,6 +24,7 @@ class FollowUp:
         risks: Each level's chance by those times, if censoring may depend on arm, treatment and covariates. Axes
             (arm, time, level). If the arms are many or one is tiny, there is one for everyone.
         kaplan_meier: The same from the arm alone: Kaplan and Meier's risk, or Aalen and Johansen's.
+        cox: Whether some weights rest on Cox's model of censoring, as they may in a study.
     """
 
     time: str
@@ -32,6 +34,7 @@ class FollowUp:
     times: Floats
     risks: Floats
     kaplan_meier: Floats
+    cox: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as plain data."""

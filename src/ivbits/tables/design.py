@@ -1,6 +1,7 @@
 """A table's cells, as the rows of a linear model."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -42,13 +43,19 @@ class TableModel(Model):
         if self.described.outcome_sample is not None:
             return _two_samples(self.described, outcomes, treatments)
         values, cell = outcomes[self._outcome], (self._stratum, self._arm, self._treatment)
+        # Unless they are stretched, the rows have the weights for censoring already.
+        unseen = np.ones(len(values))
         if self._spread is not None:
             # Stretched about each cell's risk, the outcomes have the variance of its pseudo-observations.
             mass = self.described.mass
             risk = normalised(mass, 3) @ outcomes
             stretch = ratio(self._spread @ outcomes @ outcomes, mass.sum(axis=3) * risk * (1 - risk))
             values = risk[cell] + np.sqrt(stretch.clip(0))[cell] * (values - risk[cell])
-        return self._design(np.c_[values, treatments[self._treatment]])
+            unseen = ratio(mass, self.described.cells).max(axis=3)[cell] - 1
+        design, follow_up = self._design(np.c_[values, treatments[self._treatment]]), self.described.follow_up
+        return (
+            replace(design, unseen=np.outer(unseen, [1, 0])) if follow_up and follow_up.censored else design
+        )
 
     def _design(self, responses: Floats) -> Design:
         strata, arms = Columns.of(responses, self._stratum), Columns.of(responses, self._arm)

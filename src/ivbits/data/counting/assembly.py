@@ -70,14 +70,14 @@ def _followed(table: Table, tally: Tally, axes: Axes) -> Table:
     """Return the table of outcomes at the horizon, weighted for censoring within each stratum, arm and treatment."""
     cohort, (*cell, _) = _cohort(tally, axes), (merged(axes, role) for role in MAX_LEVELS)
     (v, z, x), y = (axis.index for axis in cell), cohort.standing[0]
-    weights, pseudo = cohort.weighted({axis.variable: axis.index for axis in cell})
-    follow_up = cohort.summary(weights, z, x, table.shape[:2])
+    weighted = cohort.weighted({axis.variable: axis.index for axis in cell})
+    follow_up = cohort.summary(weighted, z, x, table.shape[:2])
     recoded = {one: replace(axis, index=y) if one.role == "outcome" else axis for one, axis in axes.items()}
-    seen = _counted(tally, recoded, weights if follow_up.censored else None)
+    seen = _counted(tally, recoded, weighted.weights if follow_up.censored else None)
     if seen.weights and not (table.weights or table.clusters):
         spread, centred = (
             np.zeros(seen.cells.shape + seen.shape[-1:]),
-            pseudo - normalised(seen.mass, 3)[v, z, x],
+            weighted.pseudo - normalised(seen.mass, 3)[v, z, x],
         )
         np.add.at(spread, (v, z, x), np.einsum("g,ga,gb->gab", cohort.count, centred, centred))
         seen = replace(seen, weights=replace(seen.weights, spread=spread))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.core.variable import Variable
 from ivbits.data.labels.column import Column
 from ivbits.data.survival.censoring import Censoring
+from ivbits.data.survival.covariates import Covariates
 from ivbits.errors import InputError, Parameter
 
-_NO_EVENT = {"0", "false", "no", "none", "censored", "alive"}
+_FALSE = {"0", "false", "no"}
+_NO_EVENT = {*_FALSE, "none", "censored", "alive"}
 # Under such a name, 1 may mark the censored, as in CDISC's CNSR.
 _REVERSED = re.compile("cens|cnsr|alive|surviv|free", re.IGNORECASE)
 # Greenwood's variance needs so many of a cell to stay uncensored, but as a share of it, within these limits.
@@ -35,10 +37,21 @@ def no_event(status: Variable) -> int:
         )
     if status.event is not None:
         return 1 - status.event
+    turned = _REVERSED.search(status.name)
+    words = _NO_EVENT - _FALSE if turned else _NO_EVENT
+    named = [at for at, level in enumerate(status.levels) if str(level).casefold() in words]
+    if status.ordered and any(named):
+        raise InputError(
+            f"The first level of {status.name!r} is taken as no event, but {status.levels[named[-1]]!r} reads as that "
+            f"too: the order is {status.listing()}. Give the censored one level, and list it first in ",
+            Parameter("levels"),
+            ". If there are two levels, you can instead name the ",
+            Parameter("event"),
+            " as the data are read.",
+        )
     if status.ordered:
         return 0
-    named = [at for at, level in enumerate(status.levels) if str(level).casefold() in _NO_EVENT]
-    if len(named) != 1 or _REVERSED.search(status.name):
+    if len(named) != 1 or turned:
         raise InputError(
             f"Which level of {status.name!r} means no event, as for the censored? It has {status.listing()}. List its ",
             Parameter("levels"),
@@ -58,6 +71,18 @@ def standing(status: Variable, level: Indices, time: Floats, horizon: float) -> 
     """Return each row's level at the horizon, and whether that is unknown. An event at the horizon counts."""
     none = no_event(status)
     return np.where(time > horizon, none, level), ~(time >= horizon) & (level == none) | np.isnan(time)
+
+
+class Weighted(NamedTuple):
+    """Each row's weight, its pseudo-observation of each level, and whether Cox's model was fitted in any cell.
+
+    `unseen` is the weight beyond 1 that an event at the horizon would have in the row's cell.
+    """
+
+    weights: Floats
+    pseudo: Floats
+    unseen: Floats
+    cox: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,41 +108,59 @@ class Cohort:
     def standing(self) -> tuple[Indices, Mask]:
         return standing(self.status, self.level, self.time, self.clock.horizon)
 
-    def weighted(self, axes: Mapping[Variable, Indices], features: Any = None) -> tuple[Floats, Floats]:
-        """Return the weights, and the pseudo-observations of each level, within the cells of some axes."""
+    def weighted(self, axes: Mapping[Variable, Indices], covariates: Covariates | None = None) -> Weighted:
+        """Allow for censoring within the cells of some axes, which a study's covariates may split further."""
         level, censored = self.standing
-        weights, pseudo = np.ones(len(level)), np.eye(len(self.status))[level]
-        cell = np.ravel_multi_index([level * 0, *axes.values()], [1, *map(len, axes)])
+        weights, pseudo, unseen = np.ones(len(level)), np.eye(len(self.status))[level], np.zeros(len(level))
+        cell, cox = np.ravel_multi_index([level * 0, *axes.values()], [1, *map(len, axes)]), False
         time, mass = self.time.clip(max=self.clock.horizon), self.mass * self.count.sum() / self.mass.sum()
-        for at in np.unique(cell[censored]):
-            rows = np.flatnonzero(cell == at)
+        wholes = (np.flatnonzero(cell == at) for at in np.unique(cell[censored]))
+        parts = [
+            (rows, whole) for whole in wholes for rows in (covariates.cells(whole) if covariates else [whole])
+        ]
+        if covariates:
+            covariates.check_levels([rows for rows, _ in parts], time, censored)
+        for rows, whole in parts:
             model = Censoring(time[rows], censored[rows], mass[rows])
-            who = ", ".join(axis.phrase(index[rows[0]]) for axis, index in axes.items() if len(axis) > 1)
-            who = f"the {self.count[rows].sum():,.0f} people{who and f' with {who}'}"
-            if model.staying()[0] < np.clip(_FEWEST_FOLLOWED / self.count[rows].sum(), *_LEAST_IN_A_CELL):
-                raise self._unreached(f"Of {who}, {model.staying()[0]:.1%} would stay uncensored")
-            if features is not None:
-                model.fit(features[rows])
+            staying = model.staying()[0]
+            if staying < np.clip(_FEWEST_FOLLOWED / self.count[rows].sum(), *_LEAST_IN_A_CELL):
+                raise self._unreached(self._who(axes, whole), some=len(rows) < len(whole))
+            if covariates and staying < 1 and len((varying := covariates.varying(rows, whole))[1]):
+                model.fit(*varying)
+                cox = True
                 if np.average(model.staying() < _LEAST_FOR_A_PERSON, weights=mass[rows]) > _FEW:
-                    raise self._unreached(
-                        f"Given the covariates, some of {who} are all but sure to be censored"
-                    )
+                    raise self._unreached(self._who(axes, whole), some=True)
             weights[rows], pseudo[rows] = model.weights(), model.pseudo(pseudo[rows])
-        return weights, pseudo
+            unseen[rows] = 1 / staying - 1
+        return Weighted(weights, pseudo, unseen, cox)
 
-    def _unreached(self, cause: str) -> InputError:
+    def _who(self, axes: Mapping[Variable, Indices], rows: Indices) -> str:
+        """Describe a cell, with no level or number that too few people share."""
+        levels = ", ".join(
+            axis.masked(np.bincount(index, self.count, len(axis))).phrase(index[rows[0]])
+            for axis, index in axes.items()
+            if len(axis) > 1
+        )
+        size = self.count[rows].sum()
+        people = f"{size:,.0f}" if size >= FEWEST_SHOWN else f"fewer than {FEWEST_SHOWN}"
+        return f"the {people} people{levels and f' with {levels}'}"
+
+    def _unreached(self, who: str, *, some: bool) -> InputError:
+        cause = f"Of {who}, too few would stay uncensored"
+        if some:
+            cause = f"Given the covariates, some of {who} are all but sure to be censored"
         return InputError(
             f"Almost no one is followed to {self.status.by}. {cause}, so their risk is unknown. Give an earlier ",
             Parameter("horizon"),
             ", or leave out a covariate that sets them apart.",
         )
 
-    def summary(self, weights: Floats, z: Indices, x: Indices, shape: tuple[int, ...]) -> FollowUp:
+    def summary(self, weighted: Weighted, z: Indices, x: Indices, shape: tuple[int, ...]) -> FollowUp:
         """Describe the follow-up, given each row's weight, arm and treatment."""
         (level, censored), horizon, people = self.standing, self.clock.horizon, np.zeros(shape)
         np.add.at(people, (z, x), self.count)
         arm = z * (len(people) <= _MOST_CURVES and people.sum(axis=1).min() >= FEWEST_SHOWN)
-        times, time, plain = np.linspace(0, horizon, _STEPS + 1), self.time.clip(max=horizon), weights * 0
+        times, time, plain = np.linspace(0, horizon, _STEPS + 1), self.time.clip(max=horizon), self.mass * 0.0
         for rows in (arm == at for at in range(arm.max() + 1)):
             plain[rows] = Censoring(time[rows], censored[rows], self.mass[rows]).weights()
 
@@ -129,4 +172,13 @@ class Cohort:
             return np.asarray(found)
 
         lost = round(self.count[censored].sum())
-        return FollowUp(self.clock.name, horizon, lost, people, times, curves(weights), curves(plain))
+        return FollowUp(
+            self.clock.name,
+            horizon,
+            lost,
+            people,
+            times,
+            curves(weighted.weights),
+            curves(plain),
+            weighted.cox,
+        )

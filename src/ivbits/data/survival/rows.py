@@ -4,18 +4,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ivbits.core.description import Description
-from ivbits.core.follow_up import BY_CENSORING, CENSORED, pseudo_name
+from ivbits.core.follow_up import BY_CENSORING, CENSORED, UNSEEN, pseudo_name
 from ivbits.core.variable import Variable
 from ivbits.data.labels.column import Column
 from ivbits.data.rows.store import Rows, joined
+from ivbits.data.survival.covariates import Covariates
 from ivbits.data.survival.horizon import Cohort, standing
 
-# An instrument or a treatment with more levels enters Cox's model, in place of having a model for each.
+# An instrument or a treatment with more levels is taken as a covariate.
 _MOST_LEVELS = 4
-_MOST_DEVIATIONS = 4.0
 
 
 def at_horizon(rows: Rows, status: Variable, clock: Column) -> Rows:
@@ -39,31 +38,16 @@ def followed(
         if 0 < len(one) <= _MOST_LEVELS
     }
     settled = {status.name, clock.name, *described.placebos, *(one.name for one in axes if not one.merged)}
-    features = [_dummies(rows, name) for name in sorted(rows.levels.keys() - {*settled, *amounts})]
-    features += [
-        _curve(rows, name) for name in sorted(rows.numbers.keys() - {*settled, *described.fixed_effects})
-    ]
-    weights, pseudo = cohort.weighted(axes, hstack(features, "csr") if features else None)
-    follow_up, cells = cohort.summary(weights, z, x, described.cells.shape[1:3]), 0 * described.cells
+    levels = rows.levels.keys() - {*settled, *amounts}
+    numbers = rows.numbers.keys() - {*settled, *described.fixed_effects}
+    weighted = cohort.weighted(axes, Covariates(rows, levels, numbers) if levels or numbers else None)
+    follow_up, cells = cohort.summary(weighted, z, x, described.cells.shape[1:3]), 0 * described.cells
     rows = at_horizon(rows, status, clock)
     np.add.at(cells[0], (z, x, rows.y), rows.count * (1 - rows.axes.pop("lost")))
     described = replace(described, cells=cells, follow_up=follow_up, lost=described.lost + follow_up.censored)
     if follow_up.censored:
         left_out = {**described.left_out, CENSORED: follow_up.censored}
         described = replace(described, left_out=left_out, weight=described.weight or BY_CENSORING)
-    everyone = replace(rows, numbers=rows.numbers | {pseudo_name(at): one for at, one in enumerate(pseudo.T)})
-    return described, replace(rows, weight=rows.weight * weights).take(weights > 0), everyone
-
-
-def _dummies(rows: Rows, name: str) -> csr_array:
-    return csr_array((np.ones(len(rows)), (np.arange(len(rows)), rows.levels[name] + 1)))
-
-
-def _curve(rows: Rows, name: str) -> csr_array:
-    """Return a number in standard units, its square, and whether it is missing."""
-    missing = np.isnan(values := rows.numbers[name])
-    values, count = np.nan_to_num(values) / (np.nanmax(np.abs(values)) or 1.0), rows.count * ~missing
-    values = (values - np.average(values, weights=count)) * ~missing
-    values /= np.sqrt(np.average(values**2, weights=count)) or 1.0
-    values = values.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-    return csr_array(np.c_[values, values**2 / 2, missing])
+    added = {pseudo_name(at): one for at, one in enumerate(weighted.pseudo.T)} | {UNSEEN: weighted.unseen}
+    seen = replace(rows, weight=rows.weight * weighted.weights).take(weighted.weights > 0)
+    return described, seen, replace(rows, numbers=rows.numbers | added)

@@ -140,8 +140,10 @@ def _along(variable: Variable) -> str:
 def _missing_outcomes(assumed: Assumptions, data: Data) -> Stated:
     y, limit = data.outcome.name, assumed.attrition
     if limit is None and data.follow_up:
-        return "independent censoring", joined(
+        cox = data.follow_up.cox
+        return "independent censoring" + ", which follows Cox's model" * cox, joined(
             f"Censoring is unrelated to the outcome and to hidden factors, within each arm and treatment{given(data)}.",
+            "Its hazard follows Cox's model: if that is wrong, so are the answers and the tests." * cox,
             "Any rows left out are taken as missing completely at random." if rows_left_out(data) else "",
         )
     if limit is None or not data.lost:

@@ -80,8 +80,10 @@ def methods(found: Findings) -> tuple[str, list[str]]:
         f"We used ivbits {__version__}, which builds on Jiang and Kocaoglu (2024).",
         about.design,
         *about.fitting,
-        "Censoring was allowed for by inverse-probability weights within each arm and treatment, from Kaplan–Meier "
-        "curves or, given a study's covariates, Cox models." * bool(found.table.follow_up),
+        "Censoring was allowed for by inverse-probability weights within each arm and treatment, from "
+        f"{'Cox models of the covariates' if follow_up.cox else 'Kaplan–Meier curves'}."
+        if (follow_up := found.table.follow_up)
+        else "",
         _of_complier(found.complier) if found.complier else "",
         _of_bounds(found.bounds) if found.bounds else "",
         f"We also extrapolated from compliers to everyone, with confounding unlimited. {assumed(found.extrapolation)}"

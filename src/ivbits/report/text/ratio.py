@@ -1,8 +1,10 @@
 """The complier effect as a ratio, in words."""
 
 from ivbits.core.public import words
+from ivbits.report.text.checks import placebos
 from ivbits.report.text.layout import joined, paragraphs
 from ivbits.report.text.numbers import confidence_set, figure, level
+from ivbits.report.text.pleiotropy import disagreement
 from ivbits.results.ratio import ComplierRatio
 
 
@@ -52,4 +54,8 @@ def headline(found: ComplierRatio) -> str:
 
 @words.register
 def _ratio(found: ComplierRatio) -> str:
-    return f"{paragraphs(headline(found), f'  {basis(found)}')}\n\nAs a risk difference:\n{words(found.difference)}"
+    difference = found.difference
+    own = paragraphs(
+        placebos(difference.balance), disagreement(difference), headline(found), f"  {basis(found)}"
+    )
+    return f"{own}\n\nAs a risk difference:\n{words(difference)}"

@@ -13,7 +13,7 @@ from ivbits.complier.estimator import Design, NoVariation, moment_of
 from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, is_shared, level_columns
 from ivbits.complier.projection import Columns
 from ivbits.core.arrays import Indices
-from ivbits.core.follow_up import pseudo_name
+from ivbits.core.follow_up import UNSEEN, pseudo_name
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS
 from ivbits.errors import InputError, Parameter
@@ -59,6 +59,8 @@ class StudyModel(Model):
         if self._pseudo:
             responses[0] = np.sum([numbers_of(study, pseudo_name(at)) for at in coding.units.events], axis=0)
         design, first = study_design(study, np.column_stack(responses)), described.instruments[0]
+        if self._pseudo:
+            design = replace(design, unseen=np.outer(numbers_of(study, UNSEEN), [1, 0]))
         if not _varies(design):
             raise _collinear(study)
         stated = first.ordered or first.codes is not None or first.name in described.categories
