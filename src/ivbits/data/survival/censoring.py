@@ -15,7 +15,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ivbits.core.arrays import Floats, Mask
 
@@ -31,6 +30,8 @@ class Censoring:
     """
 
     def __init__(self, time: Floats, censored: Mask, mass: Floats) -> None:
+        from scipy.sparse import csr_array  # Slow to import, and a table with no time needs none of it.
+
         self._censored, self._mass = censored, mass
         self._step = np.unique(2 * np.unique(time, return_inverse=True)[1] + censored, return_inverse=True)[1]
         self._totals: Any = csr_array((mass, (self._step, np.arange(len(mass)))))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.core.variable import Variable
 from ivbits.data.labels.column import Column
 from ivbits.data.survival.censoring import Censoring
-from ivbits.data.survival.covariates import Covariates
 from ivbits.errors import InputError, Parameter
+
+if TYPE_CHECKING:
+    from ivbits.data.survival.covariates import Covariates
 
 _FALSE = {"0", "false", "no"}
 _NO_EVENT = {*_FALSE, "none", "censored", "alive"}
@@ -108,7 +110,7 @@ class Cohort:
     def standing(self) -> tuple[Indices, Mask]:
         return standing(self.status, self.level, self.time, self.clock.horizon)
 
-    def weighted(self, axes: Mapping[Variable, Indices], covariates: Covariates | None = None) -> Weighted:
+    def weighted(self, axes: Mapping[Variable, Indices], covariates: "Covariates | None" = None) -> Weighted:
         """Allow for censoring within the cells of some axes, which a study's covariates may split further."""
         level, censored = self.standing
         weights, pseudo, unseen = np.ones(len(level)), np.eye(len(self.status))[level], np.zeros(len(level))
