@@ -18,6 +18,7 @@ from ivbits.graphs.separated import Proof, observed
 from ivbits.results.edges import EdgeBound, EdgeEntropy, EdgeRanking
 
 MOST_VARIABLES = 30
+_WHOLE_SEARCHES = 3  # An edge with more tables shares the work of this many among them.
 _ROUNDING = 1e-6  # Bits.
 
 
@@ -43,7 +44,7 @@ def edge_entropy(
         edge: One edge, in the same text. It is added if the graph lacks it.
         confounding: The most entropy that W may have, in bits, to be tested.
         alpha: The chance that any confidence limit is wrong, and the level of the test.
-        budget: A multiple of the default work for each lower bound. Less is still sound.
+        budget: A multiple of the default work for each edge. Less is still sound.
         **reading: `count`, `weight`, `probability`, `cluster`, `bins`, `missing` and the other options of `tabulate`.
 
     Returns:
@@ -150,6 +151,7 @@ def _ranked(
 
 def _bound(joint: Joint, edge: Edge, proofs: Sequence[Proof], alpha: float, budget: float) -> EdgeBound:
     """Return the best of the lower bounds, and of the confidence limits, each of which fails with chance `alpha`."""
+    budget *= _WHOLE_SEARCHES / max(len(proofs), _WHOLE_SEARCHES)
     found = {
         separation: common_entropy(table, exchangeable=separation.exchangeable, alpha=alpha, budget=budget)
         for separation, table in proofs

@@ -20,6 +20,8 @@ _MOST_VARIABLES = 10_000
 _STEPS = 0.5 * 0.7 ** np.arange(16)  # How far b may move in each round.
 _NEW_STATE = 12.0  # Bits, for each unit of weight on a state that is not yet in use.
 _WEIGHTLESS = 1e-13
+# These programs are degenerate, and one that cycles must end.
+_OPTIONS: Any = {"primal_feasibility_tolerance": 1e-10, "maxiter": 3000}
 
 
 def least_mixture(kernel: Floats, mass: Floats) -> tuple[Floats, Floats, Floats, Floats] | None:
@@ -72,9 +74,7 @@ class _Program:
         right[: len(self._cells[0])] = self._kernel[self._cells]
         if total is not None:
             matrix, right = sparse.vstack([matrix, sparse.coo_array(total[None])]), np.append(right, 1)
-        found = linprog(
-            cost, A_eq=matrix, b_eq=right, bounds=bounds, options={"primal_feasibility_tolerance": 1e-10}
-        )
+        found = linprog(cost, A_eq=matrix, b_eq=right, bounds=bounds, options=_OPTIONS)
         return found.x if found.success else None
 
     def nearest(self) -> Floats | None:

@@ -17,7 +17,8 @@ _MOST_DEVIATIONS = 4.0
 # A cell needs so many people for each covariate. It must also grow as √n, so that its bias stays below the error.
 _FOR_A_COVARIATE, _FOR_A_ROOT = 50, 3
 # So many times √n whole follow-ups may be left with no one of their level to stand for them.
-_MOST_STRANDED = 1.0
+# At twice this, the worst designs missed 12% to 15% of the time.
+_MOST_STRANDED = 0.5
 
 
 class Covariates:
