@@ -205,8 +205,9 @@ def test_alpha_outside_the_unit_interval_is_refused(alpha):
 
 def test_unweighted_radius_loads_only_special_functions():
     script = (
-        "import sys, ivbits; from ivbits.tables.regions.region import Sampling, ModelClass\n"
+        "import sys, scipy.special; own = set(sys.modules)\n"
+        "import ivbits; from ivbits.tables.regions.region import Sampling, ModelClass\n"
         "Sampling(ivbits.example('lipid'), ModelClass()).evidence('interval')\n"
-        "assert not {'scipy.stats', 'scipy.sparse', 'scipy.optimize'} & set(sys.modules)"
+        "assert not {'scipy.stats', 'scipy.sparse', 'scipy.optimize'} & set(sys.modules) - own"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

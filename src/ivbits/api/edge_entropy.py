@@ -18,7 +18,7 @@ from ivbits.graphs.separated import Proof, observed
 from ivbits.results.edges import EdgeBound, EdgeEntropy, EdgeRanking
 
 MOST_VARIABLES = 30
-_WHOLE_SEARCHES = 3  # An edge with more tables shares the work of this many among them.
+_WHOLE_SEARCHES = 8  # An edge with more tables shares the work of this many among them.
 _ROUNDING = 1e-6  # Bits.
 
 
