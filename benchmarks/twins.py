@@ -235,11 +235,8 @@ def sampled(twins: Twins, rows: int, draws: int, fewer: dict[str, int]) -> dict[
 
 
 def run(quick: bool) -> list[dict[str, Any]]:
-    cells = [(one, 2000, 20, {"multiple": 10}) for one in SAMPLED]
-    cells += [
-        (HARDEST[0], 200_000, 20, {"multiple": 0, "mean": 6}),
-        (HARDEST[1], 200_000, 20, {"multiple": 0}),
-    ]
+    cells = [(one, 2000, 20, {"multiple": 5}) for one in SAMPLED]
+    cells += [(one, 200_000, 20, {"multiple": 0}) for one in HARDEST]
     return [
         *({"part": "exact"} | exact(one) for one in GRID[:: 47 if quick else 1]),
         *({"part": "misses"} | sampled(*cell) for cell in ([(SAMPLED[0], 2000, 1, {})] if quick else cells)),
