@@ -286,3 +286,26 @@ def test_a_refusal_names_no_rare_level():
     rows.loc[rows.query("y == 0 and t < 5").index[0], "site"] = "Dr Rare"
     with pytest.raises(ivbits.InputError, match=r"fewer than 5 people with site = \(rare"):
         ivbits.tabulate(rows, **FOLLOWED, covariates="site")
+
+
+def test_an_unfinished_model_of_censoring_gives_no_answer(monkeypatch):
+    import scipy.optimize
+
+    random = np.random.default_rng(0)
+    v, z = random.normal(size=2000), random.integers(2, size=2000)
+    dies, leaves = random.exponential(5, 2000), random.exponential(8 * np.exp(-v / 2))
+    rows = pd.DataFrame({"z": z, "x": z, "v": v, "t": np.minimum(dies, leaves), "y": (dies <= leaves) * 1})
+    asked = {
+        "instrument": "z",
+        "treatment": "x",
+        "outcome": "y",
+        "covariates": "v",
+        "time": "t",
+        "horizon": 3,
+    }
+    assert ivbits.adjust(rows, **asked).description.follow_up.cox
+    # It claims success, but has not moved.
+    stuck = lambda _, start, **options: scipy.optimize.OptimizeResult(x=start, status=0)  # noqa: E731
+    monkeypatch.setattr(scipy.optimize, "minimize", stuck)
+    with pytest.raises(ivbits.InputError, match="did not converge"):
+        ivbits.adjust(rows, **asked)

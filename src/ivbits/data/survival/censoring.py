@@ -17,8 +17,11 @@ from typing import Any
 import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
+from ivbits.errors import InputError, Parameter
 
 _MOST_LOG_RATIO, _SCALINGS = 30.0, 30
+_OUT_OF_STEPS = 1  # The status of L-BFGS-B.
+_MOST_SCORE = 0.1  # In standard errors, for a covariate in standard units.
 # Each period of follow-up has coefficients of its own, and needs so many censored people for each.
 _MOST_PERIODS, _FOR_A_COEFFICIENT = 4, 100
 
@@ -67,7 +70,14 @@ class Censoring:
             value = self._leaving @ np.log(at_risk) - np.vdot(left, linear) + np.vdot(pull, slopes) / 2
             return value, (features.T @ (expected - left) + pull).ravel()
 
-        loss(minimize(loss, np.zeros(len(ridge) * periods), jac=True, method="L-BFGS-B", tol=1e-12).x)
+        found = minimize(loss, np.zeros(len(ridge) * periods), jac=True, method="L-BFGS-B", tol=1e-12)
+        # The weights of an unfinished fit would bias every answer.
+        if found.status == _OUT_OF_STEPS or not abs(loss(found.x)[1]).max() <= _MOST_SCORE * np.sqrt(total):
+            raise InputError(
+                "The model of censoring did not converge. Use fewer covariates, or an earlier ",
+                Parameter("horizon"),
+                ".",
+            )
 
     def _baseline(self) -> Floats:
         """Return the cumulative hazard before each step, and after the last: Kalbfleisch and Prentice's, with tied

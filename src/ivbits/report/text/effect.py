@@ -74,7 +74,8 @@ def without_instrument(found: Bounds) -> str:
     idle = span(own) == span(alone) or _HARDLY_NARROWER * width(alone) < width(own)
     return joined(
         f"Without the instrument, the same limit gives {span(alone)}.",
-        f"So {found.table.instrument.name} narrows the range by under a tenth, and the answer rests on the limit."
+        f"So {found.table.instrument.name} narrows the range by under a tenth, if at all, and the answer rests on "
+        "the limit."
         if idle
         else "",
     )
