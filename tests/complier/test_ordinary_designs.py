@@ -172,7 +172,7 @@ def test_learners_that_find_nothing_leave_the_linear_answer():
         for seed in range(8)
     ]
     unchanged = [(found.estimate, linear.estimate) for found, linear in pairs if not found.learners]
-    assert len(unchanged) >= 4 and all(one == other for one, other in unchanged)
+    assert len(unchanged) >= 4 and all(one == pytest.approx(other, rel=1e-12) for one, other in unchanged)
 
 
 def test_learners_keep_small_groups_whole():

@@ -78,12 +78,12 @@ def test_counts_are_the_people_that_they_stand_for(frame):
 def test_a_study_of_levels_alone_holds_its_table(frame, design):
     rows = frame.assign(y=frame.y.where(frame.index >= 7), w=np.exp(frame.v0))
     held, table = (
-        ivbits.adjust(rows, **ROLES, **design, placebos="v1")._people.table,
+        ivbits.adjust(rows, **ROLES, **design, placebos="v1").people.table,
         ivbits.tabulate(rows, **ROLES, **design),
     )
     assert held.to_dict() == table.to_dict() and np.array_equal(held.mass, table.mass)
     for more in ({"covariates": "town"}, {"outcome": "amount"}, {"cluster": ["firm", "town"]}):
-        assert ivbits.adjust(rows, **ROLES | more)._people.table is None
+        assert ivbits.adjust(rows, **ROLES | more).people.table is None
 
 
 def test_bins_keep_the_numbers_and_merged_columns_keep_their_parts(frame):

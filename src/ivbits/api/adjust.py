@@ -1,12 +1,11 @@
 """From a file or a data frame to a Study."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
-from numpy.random import Generator
-
-from ivbits.core.arrays import Indices
 from ivbits.core.numbers import rate_range
 from ivbits.core.seeds import Seed, generator, whole_number
 from ivbits.core.variable import Level
@@ -17,7 +16,7 @@ from ivbits.data.rows.people import People
 from ivbits.data.rows.roles import Roles
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.linear.moment import check_lottery
-from ivbits.studies.nuisance.folds import Folds, is_nested
+from ivbits.studies.nuisance.folds import Folds
 from ivbits.studies.nuisance.learners.choice import Learners
 from ivbits.studies.nuisance.learners.estimator import by_kind
 from ivbits.studies.study import Study
@@ -185,29 +184,35 @@ def adjust(
         horizon=horizon,
     )
     drops = blanks == "drop" or (blanks is None and (not randomized or formula is not None))
-    people = roles.read(data, reading, random, drops=drops, outcome_rate=rates and rates[0])
+    # The sample and the folds may be drawn much later, whatever the user's generator has done by then.
+    random = deepcopy(random) if random is rng else random
+    people = roles.read(data, reading, random, drops=drops, linear=linear, outcome_rate=rates and rates[0])
     people = replace(
         people,
-        description=replace(people.description, linear=linear, formula=formula, randomized=bool(randomized)),
+        description=replace(
+            people.description,
+            linear=linear,
+            formula=formula,
+            randomized=bool(randomized),
+            checked=learners.checked,
+        ),
     )
     if repeats is None:
-        needed = max(_ROWS_IN_ALL_REPEATS // len(people.store.sample), 1)
+        needed = max(_ROWS_IN_ALL_REPEATS // people.description.n, 1)
         repeats = min(needed, _MOST_REPEATS) if folds > 1 else 1
-    study = _split(people, folds, repeats, random, learners)
+
+    def split(people: People, rng: Seed) -> Study:
+        return Study(people, partial(Folds, people, folds, repeats, generator(rng)), learners)
+
+    study = split(people, random)
     if people.pseudo and (follow_up := people.description.follow_up):
         described = replace(people.description, cells=follow_up.people[None, ..., None])
-        everyone = replace(people, store=people.pseudo, description=described)
-        study.pseudo = _split(everyone, folds, repeats, random, learners)
+        study.pseudo = split(replace(people, store=people.pseudo, description=described), learners.seed)
     if randomized:
         check_lottery(study.pseudo or study)
     if people.with_lost is not None:
-        study.keep_lost(_split(replace(people, store=people.with_lost), folds, repeats, random, learners))
+        study.keep_lost(split(replace(people, store=people.with_lost), learners.seed))
     return study
-
-
-def _split(people: People, folds: int, repeats: int, rng: Generator, learners: Learners) -> Study:
-    people, ways = _kept_whole(people)
-    return Study(people, Folds(people.store.sample, ways, _strata(people), folds, repeats, rng), learners)
 
 
 def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
@@ -222,33 +227,3 @@ def _learners(learner: Any, checked: bool, linear: bool, seed: int) -> Learners:
     if linear and given:
         raise InputError("A linear study, as that of a formula is, takes no ", Parameter("learner"), ".")
     return Learners(seed, checked=checked, **given)
-
-
-def _strata(people: People) -> Indices:
-    """Return the levels of the largest fixed effect, whose rows must be in different folds to predict each other."""
-    sample, largest = (
-        people.store.sample,
-        max(people.always_levels, key=people.sizes.__getitem__, default=None),
-    )
-    return sample.serial * 0 if largest is None else sample.levels[largest] + 1
-
-
-def _kept_whole(people: People) -> tuple[People, list[int]]:
-    """Return the ways of clustering that the folds can keep whole, with a note on any that they cannot."""
-    described, sample, ways = people.description, people.store.sample, []
-    arms = {described.instrument.name: sample.z} if "z" in sample.axes else {}
-    for way, name in enumerate(described.clusters):
-        # Whole numbers that name the clusters are codes.
-        levels = {
-            one: sample.levels[one] for one in people.sizes if one in (*people.always_levels, name)
-        } | arms
-        nested = next((one for one in levels if is_nested(levels[one], sample.clusters[:, way])), None)
-        if nested is None:
-            ways.append(way)
-        else:
-            note = (
-                f"The effects of {nested} can be learnt only within clusters of {name}, so the folds split those "
-                "clusters. The sampling error still allows for them."
-            )
-            described = replace(described, notes=(*described.notes, note))
-    return replace(people, description=described), ways

@@ -37,11 +37,13 @@ def means(design: Design, moment: Moment, covariates: Iterable[Column]) -> Itera
     """
     sample, responses = moment.sample, moment.design.residuals
     reach = moment.index * moment.design.stage.unit_instrument(responses) if design.chance is None else 1.0
-    for name, given in covariates:
-        known, values = ~np.isnan(given[moment.rows]), np.nan_to_num(given[moment.rows])
-        moved, counted = moment.index * responses[:, 1] * known, sample.mass * reach * known
-        moved /= sample.mass @ moved or np.nan
+    moved, counted = moment.index * responses[:, 1], sample.mass * reach
+    for name, values in covariates:
+        values, own, everyone = values if len(values) == len(moved) else values[moment.rows], moved, counted
+        if not (known := ~np.isnan(values)).all():
+            values, own, everyone = np.nan_to_num(values), moved * known, counted * known
         # Scaled, so that no square overflows.
-        found, scale = sample.mass * moved @ values, np.abs(values).max() or 1.0
-        error = scale * np.sqrt(sample.variances(moved * (values - found) / scale).clip(0))
-        yield ComplierMean(name, *map(float, (found, error, counted @ values / (counted.sum() or np.nan))))
+        total, scale = sample.mass @ own or np.nan, max(values.max(), -values.min()) or 1.0
+        found = sample.mass * own @ values / total
+        error = scale * np.sqrt(sample.variances(own * (values - found) / scale).clip(0)) / abs(total)
+        yield ComplierMean(name, *map(float, (found, error, everyone @ values / (everyone.sum() or np.nan))))

@@ -62,16 +62,23 @@ def under_confounding(
     # The inequality holds for any mixture of the instruments, so the fitted one can be taken as fixed.
     instrument = moment.index if stage.rank == 1 else stage.fitted(responses)[:, 1]
     left = squares(instrument, responses)
-    everything, times = explained(sample, score, scores, left, critical), None
-    if limit.share is not None:
-        pieces = everything.confidence_set(math.sqrt(math.prod(limit.share)))
-        found = replace(found, confidence_set=pieces, limit=VarianceLimit(*limit.share, limit.share[1]))
-    if limit.like is not None and limit.without is not None:
-        gained = _squares_without(design, limit.without, moment, instrument) - left
-        benchmark = replace(explained(sample, score, scores, gained, critical), whole=everything.totals)
-        allowed = VarianceLimit(*_shares(benchmark, everything, limit), like=limit.like, times=limit.times)
-        found = replace(found, confidence_set=benchmark.confidence_set(limit.times), limit=allowed)
-        times = benchmark.breakdown()
+    everything = explained(sample, score, scores, left, critical)
+    if limit.like is None or limit.without is None:
+        return with_robustness(found, everything, limit.share)
+    gained = _squares_without(design, limit.without, moment, instrument) - left
+    benchmark = replace(explained(sample, score, scores, gained, critical), whole=everything.totals)
+    allowed = VarianceLimit(*_shares(benchmark, everything, limit), like=limit.like, times=limit.times)
+    found = replace(found, confidence_set=benchmark.confidence_sets([limit.times])[0], limit=allowed)
+    return with_robustness(found, everything, None, benchmark.breakdown())
+
+
+def with_robustness(
+    found: ComplierEffect, everything: Explained, share: Pair | None, times: float | None = None
+) -> ComplierEffect:
+    """Add the shares of `everything` that would overturn the sign, and the confidence set under any `share`."""
+    if share is not None:
+        (pieces,) = everything.confidence_sets([math.sqrt(math.prod(share))])
+        found = replace(found, confidence_set=pieces, limit=VarianceLimit(*share, share[1]))
     return found if math.isnan(found.estimate) else replace(found, breakdown=_robustness(everything, times))
 
 
@@ -91,7 +98,10 @@ def _shares(benchmark: Explained, everything: Explained, limit: Limit) -> tuple[
     """Return the shares of the instrument's, the outcome's and the treatment's variance that are allowed."""
     parts, errors, totals = (
         np.array([one[0, 0], *one[1]])
-        for one in (*benchmark.parts(_RESPONSES), everything.parts(_RESPONSES)[0])
+        for one in (
+            *benchmark.parts(benchmark.mixes(_RESPONSES)),
+            everything.totals @ everything.mixes(_RESPONSES),
+        )
     )
     if (parts <= benchmark.critical * errors).all():
         raise InputError(
@@ -107,10 +117,12 @@ def _shares(benchmark: Explained, everything: Explained, limit: Limit) -> tuple[
 
 
 def _robustness(everything: Explained, times: float | None) -> Robustness:
-    correlations = np.abs(everything.score.totals) / np.sqrt(everything.parts(_RESPONSES)[0].prod(axis=0))
+    correlations = np.abs(everything.score.totals) / np.sqrt(everything.totals[0] * everything.totals[[1, 3]])
     share, confident = float(correlations.min()), everything.breakdown()
     shares = [0.0, *(share * multiple for multiple in _CONTOURS if share * multiple < 1)]
-    curve = tuple((one, *hull(everything.confidence_set(one))) for one in shares)
+    curve = tuple(
+        (one, *hull(pieces)) for one, pieces in zip(shares, everything.confidence_sets(shares), strict=True)
+    )
     return Robustness(
         share, min(confident, share), times, "treatment" if correlations.argmin() else "outcome", curve
     )

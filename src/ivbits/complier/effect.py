@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ivbits.complier import compliers, sargan_hansen, trial
-from ivbits.complier.anderson_rubin import NEGLIGIBLE, WHOLE_LINE, Score, each_instrument, invert
+from ivbits.complier.anderson_rubin import WHOLE_LINE, Score, each_instrument, invert
 from ivbits.complier.balance import balance_of
 from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit, under_confounding
@@ -20,7 +20,7 @@ from ivbits.core.arrays import Indices
 from ivbits.errors import InputError, Parameter
 from ivbits.results.complier import ComplierEffect, LocalEffect
 
-_NO_EFFECT, _NO_FIRST_STAGE = np.eye(2)
+_NO_EFFECT, NO_FIRST_STAGE = np.eye(2)
 
 
 def effect_of(
@@ -28,6 +28,8 @@ def effect_of(
 ) -> ComplierEffect:
     """Return all that `complier_effect` does."""
     table = model.described
+    if limit.like is None and invalid is None and (summed := model.summed(coding, limit.share, alpha)):
+        return summed
     try:
         linear = _varying(table, model.design(coding))
         fitted = model.fit(linear)
@@ -50,7 +52,7 @@ def effect_of(
             )
         return found
     if (arm := trial.arm_of(table, linear)) is not None:
-        critical = 0.0 if table.exact else _critical(table, alpha)
+        critical = 0.0 if table.exact else critical_value(table, alpha)
         found = replace(found, intention_to_treat=trial.intention_to_treat(moment, arm, critical))
         if critical and coding.units.per == "level" and table.outcome_sample is None:
             found = replace(found, adherence=trial.adherence(table, linear, arm, critical))
@@ -61,14 +63,14 @@ def effect_of(
                 " needs the treatment and the outcome together, which two samples do not show.",
             )
         return replace(found, ols=None)
-    if moment.score.p_value(_NO_FIRST_STAGE) <= alpha:
+    if moment.score.p_value(NO_FIRST_STAGE) <= alpha:
         arms = coding.units.per == "level" and fitted.judges is None
         found = replace(
             found,
             complier_share=compliers.share(design, moment) if arms else None,
             compliers=tuple(compliers.means(design, moment, model.covariates())),
         )
-    return under_confounding(found, design, moment, limit, _critical(table, alpha))
+    return under_confounding(found, design, moment, limit, critical_value(table, alpha))
 
 
 def _unconfounded(
@@ -76,49 +78,24 @@ def _unconfounded(
 ) -> ComplierEffect:
     """Return the fitted moment's answer, beside the figures of the `linear` model."""
     table, names, moment, stage = model.described, model.instruments(), fitted.moment, linear.stage
-    score, unit, used, critical = (
-        moment.score,
-        moment.response_to_unit,
-        moment.design.stage,
-        _critical(table, alpha),
-    )
+    used = moment.design.stage
 
     def local(name: str, score: Score | None) -> LocalEffect:
-        if score is None:
-            return LocalEffect(name, math.nan, WHOLE_LINE)
-        point = table.exact and not math.isnan(score.estimate)
-        return LocalEffect(
-            name, score.estimate, ((score.estimate,) * 2,) if point else invert(score, critical)
-        )
+        return LocalEffect(name, math.nan, WHOLE_LINE) if score is None else _local(name, score, table, alpha)
 
-    least_squares, pieces = LinearModel(linear, table.exact), local("", score).confidence_set
-    strength, critical_f = (None, None) if table.exact else least_squares.strength
-    undoing = float(score.totals[0] / unit) if unit else 0.0
-    margin = critical * math.sqrt(score.variance(_NO_EFFECT)) / (abs(unit) or 1.0)
     people, assignment = linear.sample.people, linear.assignment or linear.controls
     trimmed = float(np.delete(people, moment.rows).sum())
     # With a chance that is the same for everyone, the linear model's weights are equal.
     even = fitted.design.arm is not None and not (assignment.factors or assignment.values.size)
-    found = ComplierEffect(
-        table=table,
-        units=coding.units,
-        alpha=alpha,
-        estimate=score.estimate,
-        confidence_set=pieces,
-        unconfounded_set=pieces,
-        p_value=min(score.p_value(_NO_EFFECT) * table.cuts_tried, 1.0),
+    found = effect_from(
+        table,
+        coding,
+        alpha,
+        moment.score,
+        moment.response_to_unit,
+        **LinearModel(linear, table.exact).figures(),
         rank=max(stage.rank, used.rank),
-        first_stage_f=strength,
-        critical_f=critical_f,
-        first_stage=least_squares.effect(1),
-        reduced_form=least_squares.effect(0),
         per_instrument=names[stage.lone] if stage.rank == 1 and stage.net is not None else None,
-        direct_effect=math.copysign(max(0.0, abs(undoing) - margin), undoing) + 0.0,
-        undoing_effect=undoing,
-        two_stage=least_squares.slope(least_squares.instrument)
-        if least_squares.strength[0] > NEGLIGIBLE
-        else None,
-        ols=least_squares.slope(linear.residuals[:, 1]),
         weighted=linear.chance is None and not even,
         trimmed=float(trimmed / people.sum()) if table.exact else round(trimmed),
         left_out=None if used.rank == 1 else "row" if used.units.ways[0].unit is None else "cluster",
@@ -144,6 +121,35 @@ def _unconfounded(
     )
 
 
+def effect_from(
+    table: Any, coding: Coding, alpha: float, score: Score, unit: float, **beside: Any
+) -> ComplierEffect:
+    """Return a score's answer. `unit` is what a direct effect of 1 adds to its total."""
+    pieces, undoing = (
+        _local("", score, table, alpha).confidence_set,
+        float(score.totals[0] / unit) if unit else 0.0,
+    )
+    margin = critical_value(table, alpha) * math.sqrt(score.variance(_NO_EFFECT)) / (abs(unit) or 1.0)
+    return ComplierEffect(
+        table=table,
+        units=coding.units,
+        alpha=alpha,
+        estimate=score.estimate,
+        confidence_set=pieces,
+        unconfounded_set=pieces,
+        p_value=min(score.p_value(_NO_EFFECT) * table.cuts_tried, 1.0),
+        direct_effect=math.copysign(max(0.0, abs(undoing) - margin), undoing) + 0.0,
+        undoing_effect=undoing,
+        **beside,
+    )
+
+
+def _local(name: str, score: Score, table: Any, alpha: float) -> LocalEffect:
+    point = table.exact and not math.isnan(score.estimate)
+    pieces = ((score.estimate,) * 2,) if point else invert(score, critical_value(table, alpha))
+    return LocalEffect(name, score.estimate, pieces)
+
+
 def _within(fitted: Fitted, rows: Indices) -> Score | None:
     """Return the score of some rows, which have controls' slopes and a first stage of their own."""
     try:
@@ -153,7 +159,7 @@ def _within(fitted: Fitted, rows: Indices) -> Score | None:
         return None
 
 
-def _critical(table: Any, alpha: float) -> float:
+def critical_value(table: Any, alpha: float) -> float:
     return float(-ndtri(alpha / 2 / table.cuts_tried))
 
 

@@ -52,7 +52,7 @@ class Design:
         assignment = self.assignment and self.assignment.part(rows)
         leak, unseen = (None if one is None else one[rows] for one in (self.leak, self.unseen))
         return Design(
-            self.sample.part(rows), *columns, self.responses[rows], self.late, assignment, leak, unseen
+            self.sample.part(rows), *columns, self.responses.T[:, rows].T, self.late, assignment, leak, unseen
         )
 
     def of(self, responses: Floats, unseen: Floats | None = None) -> "Design":
@@ -84,9 +84,9 @@ class Design:
     def arm(self) -> Floats | None:
         """Whether each row has the greater of the instrument's values, if it has just two."""
         given = [*self.instruments.factors, *self.instruments.values.T]
-        if len(given) > 1 or not np.isin(given[0], [given[0].min(), given[0].max()]).all():
+        if len(given) > 1 or ((greater := given[0] > given[0].min()) & (given[0] < given[0].max())).any():
             return None
-        return np.asarray(given[0] > given[0].min(), float)
+        return np.asarray(greater, float)
 
     @cached_property
     def chance(self) -> Floats | None:

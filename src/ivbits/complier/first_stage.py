@@ -1,19 +1,21 @@
 """The instruments, net of the controls, and the projection H on them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Indices, Mask, Pair
+from ivbits.core.arrays import Floats, Indices, Mask, mixed
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, Way, indicators, spread_over, summed
 
 # Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.
-_FEW_LEVELS, _MOST_WORK = 64, 5e9
+FEW_LEVELS, _MOST_WORK = 64, 5e9
 _PROBES, _MOST_RAISED = 64, 4.0
 # If more than this share of the rows have an instrument that no other cluster has, clusters cannot be left out.
 _MOST_STRANDED = 0.25
@@ -35,15 +37,16 @@ class FirstStage:
         self.controls, self.instruments, self.sample = controls, instruments, controls.sample
         mass, levels = self.sample.mass, instruments.levels
         self.net: Floats | None = None
-        if levels <= _FEW_LEVELS or (len(mass) * levels**2 <= _MOST_WORK and levels <= 1000):
+        if levels <= FEW_LEVELS or (len(mass) * levels**2 <= _MOST_WORK and levels <= 1000):
             self.net = controls.residuals(instruments.dense())
             self.basis, self.loadings = orthonormal(self.net, mass)
-            self.full = controls.extended(self.basis)
+            self.rank = self.basis.shape[1]
         else:
             self.full = Projection(self.sample, controls.columns + instruments)
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(mass), _PROBES))
             self.basis = self.fitted(controls.residuals(signs / np.sqrt(_PROBES * mass)[:, None]))
-        self.rank = self.full.rank - controls.rank
+            self.rank = self.full.rank - controls.rank
+        self._blocks: dict[Way, Callable[[Floats], Floats]] = {}
         clusters = self.sample.clusters if self.rank > 1 else ()
         each = [stranded(way, instruments) for way in clusters]
         apart = [at for at, rows in enumerate(each) if self.sample.mean(rows.astype(float)) <= _MOST_STRANDED]
@@ -52,6 +55,11 @@ class FirstStage:
             replace(self.sample, clusters=tuple(clusters[at] for at in apart)) if self.nested else self.sample
         )
         self.stranded = np.any([np.zeros(len(mass), bool), *(each[at] for at in apart)], axis=0)
+
+    @cached_property
+    def full(self) -> Projection:
+        """The projection on the controls and the instruments."""
+        return self.controls.extended(self.basis)
 
     @property
     def lone(self) -> int:
@@ -70,13 +78,15 @@ class FirstStage:
         """Return H times columns that are net of the controls."""
         if self.net is None:
             return residuals - self.full.residuals(residuals)
-        return self.basis @ (self.basis.T @ (self.sample.mass[:, None] * residuals))
+        return mixed(self.basis, self.basis.T @ (self.sample.mass[:, None] * residuals))
 
     def own(self, way: Way, values: Floats) -> Floats:
         """Return the part of H·values that comes from each row's own unit."""
         if self.net is None and self.full.exact and self.controls.exact:
             return self.full.own(way)(values) - self.controls.own(way)(values)
-        return way.own(self.basis, values)
+        if way not in self._blocks:
+            self._blocks[way] = way.own(self.basis)
+        return self._blocks[way](values)
 
     def left_out(self, residuals: Floats) -> Floats:
         """Return each row's first stage, fitted without its own unit, as in UJIVE (Kolesár, 2013).
@@ -103,21 +113,24 @@ class FirstStage:
         )
         return np.asarray(ratio(full, short).clip(1, _MOST_RAISED)[unit, None] * ~self.stranded[:, None])
 
-    def spectrum(self, sample: Sample, errors: Floats) -> Pair:
-        """Return the sum of the squared eigenvalues of the covariance of the instruments' moments, and the largest."""
-        covariance, root = sample.covariance(self.basis * errors), np.sqrt(sample.mass)[:, None]
+    def spectrum(self, sample: Sample, errors: Floats) -> tuple[float, float, float]:
+        """Return the sum, the sum of squares and the largest of the eigenvalues of the moments' covariance."""
+        covariance = sample.covariance(self.basis * errors)
         if self.net is not None:
-            return (covariance**2).sum(), np.linalg.eigvalsh(covariance)[-1]
+            return covariance.trace(), (covariance**2).sum(), np.linalg.eigvalsh(covariance)[-1]
+        root = np.sqrt(sample.mass)[:, None]
+        if not (trace := (sample.mass @ (errors * sample.across(self.own, errors))).item()) > 0:
+            return trace, 0.0, 0.0
 
         def product(vector: Floats) -> Floats:
             fitted = self.fitted(self.controls.residuals(vector[:, None] / root))
-            shared = sample.across(lambda way, values: way.own(errors, values), fitted)
+            shared = sample.across(lambda way, values: way.own(errors)(values), fitted)
             return root * self.fitted(self.controls.residuals(shared))
 
         operator = LinearOperator((len(root),) * 2, product, dtype=float)
         largest = eigsh(operator, 1, which="LA", v0=root[:, 0] * self.basis[:, 0], tol=1e-3)[0][0]
         # Two different probes give a trace with no bias.
-        return 2 * (np.triu(covariance, 1) ** 2).sum() * _PROBES / (_PROBES - 1), largest
+        return trace, 2 * (np.triu(covariance, 1) ** 2).sum() * _PROBES / (_PROBES - 1), largest
 
     def mixture(self, fitted: Floats) -> Floats:
         """Return a weighted sum of the instruments as given, of which the controls leave `fitted`."""
@@ -149,5 +162,6 @@ def stranded(unit: Indices, instruments: Columns) -> Mask:
     for level in instruments.factors:
         found |= spread_over(level, unit)[level] == 1
     for used in instruments.values.T != 0:
-        found |= used & (used.any() and np.ptp(unit[used]) == 0)
+        if not (used & (unit != unit[used.argmax()])).any():
+            found |= used
     return found

@@ -4,23 +4,115 @@ The factor with the most levels is swept out by its means. The others' dummies B
 is their cross-product within the first factor's levels.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from itertools import combinations
+from operator import iadd
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy.linalg import cho_solve, lapack
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.errors import InputError
-from ivbits.inference.variance import indicators, is_function, renumbered, summed
+from ivbits.inference.design_effect import ratio
+from ivbits.inference.variance import at_levels, crosstab, is_function, renumbered, summed
 
 # With more levels than this outside the first factor, S is not factorised, and conjugate gradients solve it.
 _MOST_FACTORISED = 4000
 _MOST_DENSE_ENTRIES = 10_000_000
 _COLLINEAR, _TOLERANCE = 1e-11, 1e-11
+
+
+def pair_sums(factors: Sequence[Indices], sizes: Sequence[int], mass: Floats) -> list[Any]:
+    """Return the mass in each pair of levels of each two factors. These add up over batches of rows."""
+    return [
+        crosstab(factors[one], factors[other], mass, (sizes[one], sizes[other]))
+        for one, other in combinations(range(len(factors)), 2)
+    ]
+
+
+class Elimination:
+    """The equations for β, from the mass in each level of each factor, and from their `pair_sums`.
+
+    Attributes:
+        rank: Of all the dummies.
+    """
+
+    def __init__(self, masses: Sequence[Floats], pairs: Sequence[Any]) -> None:
+        first, *others = masses
+        self.rank, self._root = int(np.count_nonzero(first)), None
+        if not others:
+            return
+        self._ends, self._scale = (
+            np.cumsum([*map(len, others)]),
+            ratio(np.ones(1), np.sqrt(np.hstack(others))),
+        )
+        self._first_scale = ratio(np.ones(1), np.sqrt(first))[:, None]
+        factorised = len(self._scale) <= _MOST_FACTORISED
+        dense = factorised and len(first) * len(self._scale) <= _MOST_DENSE_ENTRIES
+        blocks: dict[tuple[int, int], Any] = dict(
+            zip(combinations(range(len(masses)), 2), pairs, strict=True)
+        )
+        blocks |= {(other, one): block.T for (one, other), block in blocks.items()}
+        diagonal = np.diag if dense else sparse.diags_array
+        grid = [
+            [blocks[row, at] if row != at else diagonal(masses[at]) for at in range(1, len(masses))]
+            for row in range(len(masses))
+        ]
+        whole: Any = (
+            np.vstack([np.hstack([*map(_dense, row)]) for row in grid])
+            if dense
+            else sparse.block_array([[*map(sparse.coo_array, row)] for row in grid], format="csr")
+        )
+        shared, gram = whole[: len(first)] * self._first_scale, whole[len(first) :] * self._scale[:, None]
+        self._shared, self._gram = (
+            one * self._scale if dense else (one * self._scale).tocsr() for one in (shared, gram)
+        )
+        if factorised:
+            root, order, rank, _ = lapack.dpstrf(
+                _dense(self._gram - self._shared.T @ self._shared), _COLLINEAR
+            )
+            self._root, self._kept = root[:rank, :rank], order[:rank] - 1
+            self.rank += rank
+        else:
+            self.rank += sum(map(_rank_added, pairs[: len(others)]))
+
+    def effects(self, totals: Floats, sizes: Callable[[], Floats]) -> list[Floats]:
+        """Return each factor's effects on columns with no mean in the first factor's levels. Axes (level, column).
+
+        Args:
+            totals: Of the columns, in the other factors' levels.
+            sizes: Gives the columns' lengths.
+        """
+        totals, slopes = totals * self._scale[:, None], np.zeros(totals.shape)
+        if self._root is not None:
+            slopes[self._kept] = cho_solve((self._root, False), totals[self._kept], check_finite=False)
+            return self._by_factor(slopes)
+        gram, shared = self._gram, self._shared
+        within = LinearOperator(gram.shape, lambda one: gram @ one - (shared @ one) @ shared, dtype=float)
+        for at, size in enumerate(sizes()):
+            slopes[:, at], failed = cg(within, totals[:, at], rtol=0, atol=_TOLERANCE * size + 1e-300)
+            if failed:
+                raise InputError(
+                    "The fixed effects are too loosely connected to be solved. Use fewer levels."
+                )
+        return self._by_factor(slopes)
+
+    def basis(self) -> list[Floats] | None:
+        """Return the effects that make an orthonormal basis of what the other factors add, if S was factorised."""
+        if self._root is None:
+            return None
+        slopes = np.zeros((len(self._scale), len(self._kept)))
+        slopes[self._kept] = lapack.dtrtri(np.triu(self._root))[0]
+        return self._by_factor(slopes)
+
+    def _by_factor(self, slopes: Floats) -> list[Floats]:
+        others = np.split(slopes * self._scale[:, None], self._ends[:-1])
+        return [-(self._shared @ slopes) * self._first_scale, *others]
 
 
 class FixedEffects:
@@ -37,35 +129,24 @@ class FixedEffects:
         ]
         # A factor that is constant within the first one's levels adds nothing.
         self.others = [one for one in others if not is_function(one, self.first)]
-        self.sizes, self._mass = summed(self.first, mass), mass
-        self._averaging = indicators(self.first, mass / self.sizes[self.first]).T
-        self.rank, self._root = len(self.sizes), None
-        if self.others:
-            self._eliminate()
-
-    def _eliminate(self) -> None:
-        dummies = sparse.hstack([indicators(one) for one in self.others], format="csr")
-        self._dummies = dummies = dummies @ sparse.diags_array((self._mass @ dummies) ** -0.5)
-        self._gram = dummies.T @ (sparse.diags_array(self._mass) @ dummies)
-        shared = sparse.diags_array(np.sqrt(self.sizes)) @ (self._averaging @ dummies)
-        self._shared = shared.toarray() if np.prod(shared.shape) <= _MOST_DENSE_ENTRIES else shared
-        if dummies.shape[1] > _MOST_FACTORISED:
-            self.rank += sum(int(one.max()) + 1 - _islands(self.first, one) for one in self.others)
-            return
-        root, order, rank, _ = lapack.dpstrf(self._gram.toarray() - self._shared.T @ self._shared, _COLLINEAR)
-        self._root, self._dummies = root[:rank, :rank], dummies[:, order[:rank] - 1]
-        self.rank += rank
+        self._factors, self._mass = [self.first, *self.others], mass
+        masses = [summed(one, mass) for one in self._factors] if factors else [mass.sum(keepdims=True)]
+        self._equations = Elimination(masses, pair_sums(self._factors, [*map(len, masses)], mass))
+        self.sizes, self.rank = masses[0], self._equations.rank
 
     def residuals(self, values: Floats) -> Floats:
         """Axes (row, column)."""
-        left = self._within(values)
-        if not (self.others and left.size):
-            return left
-        totals = self._dummies.T @ (self._mass[:, None] * left)
-        effects = (
-            self._iterated(totals, left) if self._root is None else cho_solve((self._root, False), totals)
-        )
-        return left - self._within(self._dummies @ effects)
+        mass = self._mass[:, None]
+        if len(self.sizes) == 1:
+            return np.asarray(values - self._mass @ values / self.sizes)
+        left = values - at_levels(summed(self.first, mass * values) / self.sizes[:, None], self.first, values)
+        if self.others and left.size:
+            weighted = mass * left
+            totals = np.vstack([summed(one, weighted) for one in self.others])
+            effects = self._equations.effects(totals, lambda: np.sqrt(self._mass @ left**2))
+            for table, level in zip(effects, self._factors, strict=True):
+                left -= at_levels(table, level, left)
+        return left
 
     @cached_property
     def basis(self) -> Floats | None:
@@ -73,30 +154,18 @@ class FixedEffects:
         rows, rank = len(self.first), self.rank - len(self.sizes)
         if not rank:
             return np.zeros((rows, 0))
-        if self._root is None or rows * rank > _MOST_DENSE_ENTRIES:
+        if rows * rank > _MOST_DENSE_ENTRIES or (effects := self._equations.basis()) is None:
             return None
-        return self._within(self._dummies @ solve_triangular(self._root, np.eye(rank)))
-
-    def _within(self, values: Floats) -> Floats:
-        return np.asarray(values - (self._averaging @ values)[self.first])
-
-    def _iterated(self, totals: Floats, values: Floats) -> Floats:
-        gram, shared, effects = self._gram, self._shared, []
-        within = LinearOperator(gram.shape, lambda one: gram @ one - shared.T @ (shared @ one), dtype=float)
-        for column, size in zip(totals.T, np.sqrt(self._mass @ values**2), strict=True):
-            solution, failed = cg(within, column, rtol=0, atol=_TOLERANCE * size + 1e-300)
-            if failed:
-                raise InputError(
-                    "The fixed effects are too loosely connected to be solved. Use fewer levels."
-                )
-            effects.append(solution)
-        return np.column_stack(effects)
+        return np.asarray(reduce(iadd, map(partial(np.take, axis=0), effects, self._factors)))
 
 
-def _islands(first: Indices, second: Indices) -> int:
-    """Count the sets of levels that no row joins to the rest. Each costs two factors one rank."""
-    offset = first.max() + 1
-    links = sparse.coo_array(
-        (np.ones(len(first)), (first, offset + second)), (offset + second.max() + 1,) * 2
-    )
-    return int(connected_components(links, directed=False)[0])
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def _rank_added(pairs: Any) -> int:
+    """Each set of levels that no row joins to the rest costs a second factor one rank."""
+    links = sparse.coo_array(pairs)
+    first, second = links.shape
+    graph = sparse.coo_array((links.data, (links.row, first + links.col)), (first + second,) * 2)
+    return int(first + second - connected_components(graph, directed=False)[0] - len(np.unique(links.row)))

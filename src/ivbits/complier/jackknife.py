@@ -23,7 +23,7 @@ def jackknifed(fixed: Score, stage: FirstStage, left_out: Floats, noise: Floats)
     sample, probes = stage.sample, stage.basis.shape[1]
 
     def products(noise: Floats, first_stages: Floats) -> Floats:
-        scores = (noise[:, :, None] * first_stages[:, None]).reshape(-1, 4)
+        scores = (noise.T[:, None] * first_stages.T).reshape(4, -1).T
         return sample.covariance(scores).reshape(2, 2, 2, 2).swapaxes(1, 2)
 
     paired = noise * np.sqrt(stage.raised(noise[:, 1:]))

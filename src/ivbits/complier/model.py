@@ -8,13 +8,15 @@ import numpy as np
 
 from ivbits.complier.coding import Coding
 from ivbits.complier.estimator import Design, Moment
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, Pair
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.core.variable import Variable
 from ivbits.errors import InputError, Parameter
+from ivbits.results.complier import ComplierEffect
 from ivbits.results.strength import Strength
 
 MOST_LEVELS_SHOWN = 12
+_FIRST_ROWS = 200
 # A name, and a value for each row of the design, or NaN.
 Column = tuple[str, Floats]
 
@@ -62,6 +64,10 @@ class Model(Protocol):
     def strength(self, alpha: float) -> Strength:
         """Measure and test the instrument's link to the treatment."""
 
+    def summed(self, coding: Coding, share: Pair | None, alpha: float) -> ComplierEffect | None:
+        """Return the complier effect from sums over batches of rows, if they are many and the model allows it."""
+        return None
+
     def placebos(self) -> Iterable[Column]:
         """Yield the outcomes that the treatment cannot have changed."""
         return ()
@@ -73,10 +79,12 @@ class Model(Protocol):
 
 def is_shared(values: Floats, people: Floats) -> bool:
     """Whether enough people differ from the commonest value that a figure for the column is not about a few."""
+    if len(values) > _FIRST_ROWS and is_shared(values[:_FIRST_ROWS], people[:_FIRST_ROWS] // 1):
+        return True
     known = ~np.isnan(values)
     # If too few differ, one of the first rows has that value.
-    differing = (people @ (known & (values != one)) for one in values[known][:FEWEST_SHOWN])
-    return round(min(differing, default=0)) >= FEWEST_SHOWN
+    differing = (known & (values != values[known][:FEWEST_SHOWN, None])) @ people
+    return bool(len(differing)) and round(differing.min()) >= FEWEST_SHOWN
 
 
 def level_columns(variable: Variable, level: Indices, people: Floats) -> Iterator[Column]:

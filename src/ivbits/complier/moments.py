@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from ivbits.complier.first_stage import FirstStage
 from ivbits.core.arrays import Floats
@@ -39,16 +38,18 @@ class Moments:
 
     def guarded(self, direction: Floats) -> Floats:
         """Return the covariance for one mixture, raised toward any larger pooled one."""
-        values, vectors = eigh(self.between(direction, direction), self.gram)
+        root = np.linalg.cholesky(self.gram)
+        inverse = np.linalg.inv(root)
+        values, vectors = np.linalg.eigh(inverse @ self.between(direction, direction) @ inverse.T)
         values += self.doubt.max() * np.maximum(direction @ self.spread @ direction - values, 0)
-        axes = self.gram @ vectors
+        axes = root @ vectors
         return np.asarray((axes * values) @ axes.T)
 
 
 def covariance_of(sample: Sample, basis: Floats, noise: Floats) -> Floats:
     """Return the covariance of each direction's total with each response. Axes (r, r, k, k)."""
     responses, rank = noise.shape[1], basis.shape[1]
-    covariance = sample.covariance((noise[:, :, None] * basis[:, None]).reshape(len(noise), -1))
+    covariance = sample.covariance((noise.T[:, None] * basis.T).reshape(-1, len(noise)).T)
     return covariance.reshape(responses, rank, responses, rank).swapaxes(1, 2)
 
 
@@ -61,6 +62,6 @@ def moments_of(stage: FirstStage, responses: Floats, noise: Floats) -> Moments:
         covariance_of(stage.units, basis, noise),
         stage.loadings,
         sample.spread(noise),
-        (basis.T * (sample.mass * sample.weight)) @ basis,
+        Sample(sample.weight, sample.count).covariance(basis),
         sample.doubt(stage.net, responses),
     )

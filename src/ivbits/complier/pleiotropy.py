@@ -80,12 +80,22 @@ def _regression(stage: FirstStage, inverse: Floats, responses: Floats) -> tuple[
     noise, count = fit.restored(fit.residuals(responses)), sample.count
     # Weight and residual go together, since a case-control sample gives its least weights to its largest residuals.
     pooled = (noise.T * sample.mass * sample.weight) @ noise / count.sum()
-    coefficients, variances = inverse @ (stage.basis.T * sample.mass) @ responses, []
-    for column, fitted in zip(inverse @ stage.basis.T, coefficients * (fit is stage.full), strict=True):
-        errors = noise + np.outer(column / (sample.mass @ column**2), fitted)
-        robust = positive_part(sample.covariance(column[:, None] * errors), np.ones(2))
+    coefficients, columns = (
+        inverse @ (stage.basis.T @ (sample.mass[:, None] * responses)),
+        inverse @ stage.basis.T,
+    )
+    # Each instrument's scores, for the two responses and then for its own fit, which the residuals lost.
+    mixtures = np.concatenate(
+        [np.broadcast_to(np.eye(2), (len(columns), 2, 2)), coefficients[:, None]], axis=1
+    )
+    variances, scores = [], np.empty((3, len(count)))
+    for column, mixture in zip(columns, mixtures, strict=True):
+        np.multiply(noise.T, column, out=scores[:2])
+        squares = np.square(column, out=scores[2])
+        mixture[2] *= (fit is stage.full) / (sample.mass @ squares)
+        robust = positive_part(mixture.T @ sample.covariance(scores.T) @ mixture, np.ones(2))
         # The last is for a sample in which the treatment fits the outcome exactly.
-        variances.append([robust, *(count @ column**2 * one for one in (pooled, np.eye(2) / count.sum()))])
+        variances.append([robust, *(count @ squares * np.array([pooled, np.eye(2) / count.sum()]))])
     return coefficients, np.swapaxes(variances, 0, 1)
 
 

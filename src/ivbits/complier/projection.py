@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from ivbits.complier.fixed_effects import FixedEffects
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices, Mask, columns_of, mixed
 from ivbits.errors import InputError
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import Sample, Way, crossed, indicators, summed
+from ivbits.inference.variance import Sample, Way, at_levels, crossed, is_function, summed
 
 # Shares of a sum of squares: what is left of a column that others determine, and of one that is constant.
 _COLLINEAR, _ROUNDING = 1e-12, 1e-24
-_ILL_CONDITIONED, _DEPENDENT = 1e-6, 1e-17
+_ILL_CONDITIONED, DEPENDENT = 1e-6, 1e-17
 _MOST_STEPS, _TOLERANCE = 300, 1e-7
 
 
@@ -32,10 +32,10 @@ class Columns:
         return cls(factors, np.zeros((len(like), 0)))
 
     def __add__(self, other: "Columns") -> "Columns":
-        return Columns(self.factors + other.factors, np.hstack([self.values, other.values]))
+        return Columns(self.factors + other.factors, columns_of([self.values, other.values]))
 
     def part(self, rows: Indices | Mask) -> "Columns":
-        return Columns(tuple(one[rows] for one in self.factors), self.values[rows])
+        return Columns(tuple(one[rows] for one in self.factors), self.values.T[:, rows].T)
 
     @property
     def levels(self) -> int:
@@ -43,7 +43,8 @@ class Columns:
 
     def dense(self) -> Floats:
         """Return the dummies, and then the values."""
-        return np.hstack([*(indicators(one).toarray() for one in self.factors), self.values])
+        dummies = [(one == np.arange(one.max() + 1)[:, None]).T for one in self.factors]
+        return columns_of([*dummies, self.values]) if dummies else self.values
 
 
 class Projection:
@@ -57,6 +58,7 @@ class Projection:
         self.sample, self.columns = sample, columns
         self.effects = FixedEffects(columns.factors, sample.mass)
         self.basis = np.zeros((len(sample.mass), 0))
+        self._blocks: dict[tuple[Way, bool], Callable[[Floats], Floats]] = {}
         self.basis = orthonormal(self.residuals(columns.values), sample.mass)[0]
 
     @property
@@ -71,31 +73,43 @@ class Projection:
     def extended(self, basis: Floats) -> "Projection":
         """Return the projection on these further directions too, which are orthonormal and orthogonal to the rest."""
         other = copy(self)
-        other.basis, other.columns = np.hstack([self.basis, basis]), self.columns + Columns((), basis)
+        other.basis, other._blocks = columns_of([self.basis, basis]), {}
         vars(other).pop("directions", None)
         return other
 
     def residuals(self, values: Floats) -> Floats:
         """Return (I − P)·values, with zeros for a column of which nothing is left but rounding. Axes (row, column)."""
         mass, left = self.sample.mass, self.effects.residuals(values)
-        left -= self.basis @ (self.basis.T @ (mass[:, None] * left))
-        squares, level = np.einsum("i,ik,ik->k", mass, values, values), (mass @ values) ** 2 / mass.sum()
-        floor = np.maximum(_COLLINEAR * (squares - level), _ROUNDING * squares)
-        left[:, np.einsum("i,ik,ik->k", mass, left, left) <= floor] = 0
+        if self.basis.size:
+            slopes = self.basis.T @ (mass[:, None] * left)
+            left -= mixed(self.basis, slopes) if left.flags.f_contiguous else self.basis @ slopes
+        squares, level = mass @ values**2, (mass @ values) ** 2 / mass.sum()
+        left[:, mass @ left**2 <= np.maximum(_COLLINEAR * (squares - level), _ROUNDING * squares)] = 0
         return left
 
     @cached_property
     def directions(self) -> Floats:
         """An orthonormal basis of all but the first factor, or of just the values if the leverages are not exact."""
-        return self.basis if self.effects.basis is None else np.hstack([self.effects.basis, self.basis])
-
-    def own(self, way: Way) -> Callable[[Floats], Floats]:
-        """Return P's block for each unit, as a function. For people, it multiplies by their leverages."""
-        first, sizes = self.effects.first, self.effects.sizes
-        piece = None if way.unit is None else crossed(first, way.unit)
-        return lambda values: (
-            _piece_totals(piece, way.inside / sizes[first], values) + way.own(self.directions, values)
+        return (
+            self.basis
+            if self.effects.basis is None or not self.effects.others
+            else np.hstack([self.effects.basis, self.basis])
         )
+
+    def own(self, way: Way, *, net: bool = False) -> Callable[[Floats], Floats]:
+        """Return P's block for each unit, as a function. For people, it multiplies by their leverages.
+
+        It is quicker for columns that are `net` of the fixed effects, on which one within the units has no say.
+        """
+        if (way, net) not in self._blocks:
+            first, rest = self.effects.first, way.own(self.directions)
+            if net and way.unit is not None and is_function(way.unit, first):
+                self._blocks[way, net] = rest
+            else:
+                piece = None if way.unit is None else crossed(first, way.unit)
+                part = way.inside / self.effects.sizes.take(first)
+                self._blocks[way, net] = lambda values: _piece_totals(piece, part, values) + rest(values)
+        return self._blocks[way, net]
 
     def restored(self, residuals: Floats, way: Way | None = None, power: float = 0.5) -> Floats:
         """Return (I − P's block for each unit)^(−power) times residuals.
@@ -104,16 +118,16 @@ class Projection:
         of fits that leave the unit out. For an effect that is nested in a unit, it is the pseudo-inverse.
         """
         way = way or self.sample.ways[0]
-        own = self.own(way)
+        own = self.own(way, net=True)
         if way.unit is None:
-            total = residuals * _inverse_power(own(np.ones((len(residuals), 1))), power)
+            total = residuals * inverse_power(own(np.ones((len(residuals), 1))), power)
         else:
-            total = np.hstack([_lanczos(own, one[:, None], way.mass, power) for one in residuals.T])
+            total = columns_of(_lanczos(own, one[:, None], way.mass, power) for one in residuals.T)
         for level in [] if self.exact else self.effects.others:
             piece = None if way.unit is None else crossed(level, way.unit)
             part = way.inside / summed(level, way.mass)[level]
             share = _piece_totals(piece, part, np.ones((len(level), 1)))
-            total += (_inverse_power(share, power) - 1) * _piece_totals(piece, part, total) / share
+            total += (inverse_power(share, power) - 1) * _piece_totals(piece, part, total) / share
         return total
 
 
@@ -124,26 +138,31 @@ def orthonormal(columns: Floats, mass: Floats) -> tuple[Floats, Floats]:
     lengths = np.sqrt(np.diag(gram))
     values, vectors = np.linalg.eigh(ratio(gram, np.outer(lengths, lengths)))
     clear, vectors = values > _ILL_CONDITIONED, ratio(vectors, lengths[:, None])
-    basis, doubtful = columns @ (vectors[:, clear] / np.sqrt(values[clear])), columns @ vectors[:, ~clear]
+    whitening = vectors[:, clear] / np.sqrt(values[clear])
+    basis, doubtful = mixed(columns, whitening), mixed(columns, vectors[:, ~clear])
+    if clear.all():
+        return basis, whitening.T @ gram
     # Cross-products lose half the digits of nearly collinear columns. A second pass over those wins them back.
     doubtful -= basis @ ((basis.T * mass) @ doubtful)
     values, second = np.linalg.eigh((doubtful.T * mass) @ doubtful)
-    kept = values > _DEPENDENT
-    basis = np.hstack([basis, doubtful @ (second[:, kept] / np.sqrt(values[kept]))])
+    kept = values > DEPENDENT
+    basis = columns_of([basis, doubtful @ (second[:, kept] / np.sqrt(values[kept]))])
     return basis, (basis.T * mass) @ columns
 
 
 def _lanczos(own: Callable[[Floats], Floats], column: Floats, mass: Floats, power: float) -> Floats:
     """Return (I − own)^(−power) times a column, by Lanczos's method. A leverage near 1 costs it only a few steps."""
     length = np.sqrt(mass @ column**2)
-    basis, projected = [ratio(column, length)], np.zeros((_MOST_STEPS, _MOST_STEPS))
+    basis, projected = [ratio(column, length)], np.zeros((0, 0))
     for step in range(_MOST_STEPS):
-        following = own(basis[step])
+        following, before = own(basis[step]), projected
+        projected = np.zeros((step + 1, step + 1))
+        projected[:step, :step] = before
         for at in range(step + 1)[-2:]:
             projected[step, at] = (mass @ (basis[at] * following)).item()
             following -= projected[step, at] * basis[at]
-        values, vectors = np.linalg.eigh(projected[: step + 1, : step + 1])
-        weights, left = vectors @ (_inverse_power(values, power) * vectors[0]), np.sqrt(mass @ following**2)
+        values, vectors = np.linalg.eigh(projected)
+        weights, left = vectors @ (inverse_power(values, power) * vectors[0]), np.sqrt(mass @ following**2)
         if left * abs(weights[-1]) <= _TOLERANCE:
             return np.asarray(length * sum(map(np.multiply, weights, basis)))
         basis.append(following / left)
@@ -156,8 +175,9 @@ def _lanczos(own: Callable[[Floats], Floats], column: Floats, mass: Floats, powe
 
 def _piece_totals(piece: Indices | None, weight: Floats, values: Floats) -> Floats:
     """Give each row the weighted total of its piece, which without pieces is the row itself."""
-    return weight[:, None] * values if piece is None else (indicators(piece, weight).T @ values)[piece]
+    weighted = weight[:, None] * values
+    return weighted if piece is None else at_levels(summed(piece, weighted), piece, values)
 
 
-def _inverse_power(leverage: Floats, power: float) -> Floats:
-    return np.asarray(np.where(leverage < 1 - 1e-9, 1 - leverage, 1.0) ** -power)
+def inverse_power(leverage: Floats, power: float) -> Floats:
+    return np.asarray(1 / np.where(leverage < 1 - 1e-9, 1 - leverage, 1.0) ** power)

@@ -4,7 +4,7 @@ The statistic is Kleibergen's (2007) form at the limited-information estimate, w
 """
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+from scipy.linalg import eigh
 from scipy.special import chdtrc, ndtri
 
 from ivbits.complier.moments import Moments
@@ -45,12 +45,12 @@ def outliers(moments: Moments, alpha: float) -> list[int]:
 
 def _standardised(moments: Moments, direction: Floats, direct: list[int]) -> tuple[Floats, Floats, Floats]:
     """Return W's moments, a first stage independent of them, and the loadings, all on a scale of unit variance."""
-    root = np.linalg.cholesky(moments.guarded(direction))
-    loadings = solve_triangular(root, moments.loadings, lower=True)
-    misfit = _apart(solve_triangular(root, direction @ moments.totals, lower=True), loadings[:, direct])
+    inverse = np.linalg.inv(np.linalg.cholesky(moments.guarded(direction)))
+    loadings = inverse @ moments.loadings
+    misfit = _apart(inverse @ (direction @ moments.totals), loadings[:, direct])
     other = np.array([0.0, 1.0]) if direction[0] else np.array([1.0, 0.0])
-    shared = moments.between(other, direction) @ solve_triangular(root.T, misfit)
-    return misfit, solve_triangular(root, other @ moments.totals - shared, lower=True), loadings
+    shared = moments.between(other, direction) @ (misfit @ inverse)
+    return misfit, inverse @ (other @ moments.totals - shared), loadings
 
 
 def _apart(values: Floats, columns: Floats) -> Floats:

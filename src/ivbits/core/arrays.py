@@ -1,5 +1,7 @@
 """The array types that the package passes around."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,16 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Pair = tuple[float, float]
+
+
+def columns_of(parts: Iterable[Floats]) -> Floats:
+    """Stack columns and blocks of them. Each column is contiguous, so work on a tall array runs along its rows."""
+    return np.vstack([part.T for part in parts], dtype=float).T
+
+
+def mixed(columns: Floats, weights: Floats) -> Floats:
+    """Return columns @ weights, with each column contiguous."""
+    return (weights.T @ columns.T).T
 
 
 def normalised(mass: Floats, *axes: int) -> Floats:

@@ -3,14 +3,17 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
-from typing import TypeVar
+from itertools import chain, islice
+from typing import Any, TypeVar, cast
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 
+@cache
 def cores() -> int:
     """Return the number of cores that this process may use."""
     from joblib import cpu_count
@@ -49,6 +52,33 @@ def share_out(tasks: Sequence[Callable[[], Value]]) -> list[Value]:
     for helper in begun:
         helper.result()
     return [found[place] for place in range(len(tasks))]
+
+
+def on_every_core(work: Callable[[Item], Value], items: Iterator[Item]) -> Iterator[Value]:
+    """Yield the result for each item, in order, from threads. Only a few items are held at a time."""
+    if len(first := [*islice(items, 2)]) < 2:
+        yield from map(work, first)
+        return
+    with ThreadPoolExecutor(workers := cores()) as pool, one_thread():
+        running: deque[Future[Value]] = deque()
+        for item in chain(first, items):
+            running.append(pool.submit(work, item))
+            if len(running) > workers:
+                yield running.popleft().result()
+        yield from (one.result() for one in running)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Keep linear algebra to the thread that calls it. More would round differently, and fight with ours."""
+    return cast(AbstractContextManager[object], _libraries().limit(limits=1, user_api="blas"))
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (It has a library of its own, which must be found.)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @cache

@@ -103,8 +103,10 @@ def independent(layers: Floats) -> Floats:
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """Divide, with 0 wherever the divisor is 0."""
+    if (positive := bottom > 0).all():
+        return np.asarray(top / bottom, float)
     shape = np.broadcast_shapes(top.shape, bottom.shape)
-    return np.asarray(np.divide(top, bottom, out=np.zeros(shape), where=bottom > 0))
+    return np.asarray(np.divide(top, bottom, out=np.zeros(shape), where=positive))
 
 
 def _squares(table: Table) -> Floats:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Indices, Mask, columns_of
 from ivbits.inference.design_effect import ratio
 
 # With fewer rows than this carrying a variance, a robust estimate of it can miss the rows that matter.
 _ROWS_FOR_A_VARIANCE = 10
 # A block is small if it has at most this many people, and this share of everyone.
 SMALL_BLOCK, _SMALL_SHARE = 20, 0.01
+# Counting in an array of all possible keys is quicker than sorting, up to this many for each row.
+_KEYS_A_ROW = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +34,25 @@ class Way:
     inside: Floats
     sign: int = 1
 
+    @cached_property
+    def _scale(self) -> Floats | None:
+        scale = np.sqrt(self.mass * self.inside)
+        return None if (scale == 1).all() else scale
+
     def totals(self, scores: Floats) -> Floats:
         """Return rows whose outer products sum to the covariance of the scores' totals. Axes (row, score)."""
-        scale = np.sqrt(self.mass * self.inside)
-        return (scores.T * scale).T if self.unit is None else indicators(self.unit, scale).T @ scores
+        scaled = scores if self._scale is None else (scores.T * self._scale).T
+        return scaled if self.unit is None else summed(self.unit, scaled)
 
-    def own(self, basis: Floats, values: Floats) -> Floats:
+    def own(self, basis: Floats) -> Callable[[Floats], Floats]:
         """Return the part of the projection on an orthonormal basis that comes from each row's own unit."""
         if self.unit is None:
-            return np.asarray((self.inside * np.einsum("ik,ik->i", basis, basis))[:, None] * values)
-        totals = (indicators(self.unit, self.inside * one).T @ basis for one in values.T)
-        return np.column_stack([np.einsum("ik,ik->i", basis, one[self.unit]) for one in totals])
+            return partial(np.multiply, (self.inside * np.einsum("ik,ik->i", basis, basis))[:, None])
+        rows, rank = basis.shape
+        places = (self.unit * rank)[:, None] + np.arange(rank)
+        shape = rows, (self.unit.max() + 1) * rank
+        apart = csr_array((basis.ravel(), places.ravel(), np.arange(rows + 1) * rank), shape)
+        return lambda values: columns_of(apart @ (self.inside * one @ apart) for one in values.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +100,10 @@ class Sample:
             min((np.count_nonzero(np.bincount(way)) for way in self.clusters), default=self.count.sum())
         )
 
+    @cached_property
+    def unblocked(self) -> "Sample":
+        return self if self.blocks is None else replace(self, blocks=None)
+
     def part(self, rows: Indices | Mask) -> "Sample":
         """Return some of the rows."""
         blocks = None if self.blocks is None else self.blocks[rows]
@@ -96,8 +111,9 @@ class Sample:
 
     def in_blocks(self, level: Indices) -> "Sample":
         """Cluster by the small levels of a factor, whose few rows show their variance only together."""
-        small = summed(level, self.count)[level] <= min(SMALL_BLOCK, _SMALL_SHARE * self.count.sum())
-        return replace(self, blocks=np.where(small, level, -1)) if small.any() and not self.clusters else self
+        if self.clusters or not (small := is_small(summed(level, self.count))).any():
+            return self
+        return replace(self, blocks=np.where(small[level], level, -1))
 
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.mass @ values / self.mass.sum())
@@ -116,7 +132,7 @@ class Sample:
 
     def variances(self, scores: Floats) -> Floats:
         """Return just its diagonal, or for one score with the axis (row) its variance."""
-        return self.across(lambda way, values: (way.totals(values) ** 2).sum(axis=0), scores)
+        return self.across(lambda way, values: squared(way.totals(values)), scores)
 
     def doubt(self, instruments: Floats, responses: Floats) -> Floats:
         """Return how far, from 0 to 1, each instrument's robust variance is raised toward a larger pooled one.
@@ -126,9 +142,22 @@ class Sample:
         """
         squares, spread = (self.weight[:, None] * instruments) ** 2, responses**2
         carrying = ratio((self.count @ squares) ** 2, self.count @ squares**2)
-        kurtosis = ratio(self.mean(spread**2), self.mean(spread) ** 2).max()
-        doubt = np.minimum(ratio(np.asarray(_ROWS_FOR_A_VARIANCE * kurtosis), carrying), 1.0)
-        return np.asarray(np.maximum(doubt, float(len(self.clusters) > 1)))
+        kurtosis = ratio(self.mean(spread**2), self.mean(spread) ** 2)
+        return np.asarray(np.maximum(doubt_of(carrying, kurtosis), float(len(self.clusters) > 1)))
+
+
+def doubt_of(carrying: Floats, kurtosis: Floats) -> Floats:
+    return np.minimum(ratio(np.asarray(_ROWS_FOR_A_VARIANCE * kurtosis.max()), carrying), 1.0)
+
+
+def is_small(people: Floats) -> Mask:
+    """Whether each level of a factor, with so many people, is a small block."""
+    return np.asarray((people > 0) & (people <= min(SMALL_BLOCK, _SMALL_SHARE * people.sum())))
+
+
+def squared(values: Floats) -> Floats:
+    """Return each column's sum of squares."""
+    return np.asarray(np.vecdot(values.T, values.T) if values.flags.f_contiguous else (values**2).sum(axis=0))
 
 
 def positive_part(matrix: Floats, scales: Floats) -> Floats:
@@ -144,30 +173,52 @@ def indicators(level: Indices, values: Floats | None = None) -> csr_array:
     return csr_array((data, level, np.arange(len(level) + 1)), (len(level), level.max() + 1))
 
 
-def summed(level: Indices, values: Floats) -> Floats:
-    return np.asarray(np.bincount(level, values), float)
+def summed(level: Indices, values: Floats, size: int = 0) -> Floats:
+    """Total the values, with axes (row) or (row, column), in each of at least `size` levels."""
+    if values.ndim == 1:
+        return np.asarray(np.bincount(level, values, size), float)
+    if values.flags.f_contiguous and values.size:
+        return columns_of(np.bincount(level, one, size) for one in values.T)
+    found = indicators(level).T @ values
+    return np.pad(found, ((0, size - len(found)), (0, 0))) if size > len(found) else np.asarray(found)
+
+
+def at_levels(table: Floats, level: Indices, like: Floats) -> Floats:
+    """Give each row its level's row of a table, laid out in memory `like` another array."""
+    return table.T.take(level, axis=1).T if like.flags.f_contiguous else table.take(level, axis=0)
 
 
 def renumbered(level: Indices) -> Indices:
     """Number the levels that occur from 0, in their order."""
-    return np.asarray((np.cumsum(np.bincount(level) > 0) - 1)[level])
+    occurs = np.bincount(level) > 0
+    return level if occurs.all() else (np.cumsum(occurs) - 1).take(level)
 
 
 def crossed(*factors: Indices) -> Indices:
     """Number the combinations of levels that occur."""
     level = factors[0]
     for other in factors[1:]:
-        level = np.unique(level * (other.max() + 1) + other, return_inverse=True)[1]
+        key = level * (other.max() + 1) + other
+        few = key.min() >= 0 and key.max() < _KEYS_A_ROW * len(key)
+        level = renumbered(key) if few else np.unique(key, return_inverse=True)[1]
     return level
+
+
+def crosstab(first: Indices, second: Indices, values: Floats, shape: tuple[int, int]) -> Any:
+    """Total the values in each pair of levels. The matrix is sparse if most pairs must be empty."""
+    if shape[0] * shape[1] > _KEYS_A_ROW * len(values):
+        return csr_array((values, (first, second)), shape)
+    return summed(first * shape[1] + second, values, shape[0] * shape[1]).reshape(shape)
 
 
 def spread_over(level: Indices, unit: Indices) -> Indices:
     """Count the units in which each level has rows."""
-    return np.bincount(np.unique(level << 32 | unit) >> 32)
+    pairs = crosstab(level, unit, np.ones(len(level)), (int(level.max()) + 1, int(unit.max()) + 1))
+    return np.asarray((pairs > 0).sum(axis=1))
 
 
 def is_function(values: Floats | Indices, level: Indices) -> bool:
     """Whether the values are the same within each level."""
-    example = np.zeros(level.max() + 1)
+    example = np.zeros(level.max() + 1, values.dtype)
     example[level] = values
-    return bool((example[level] == values).all())
+    return bool((example.take(level) == values).all())

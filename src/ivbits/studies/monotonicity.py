@@ -9,7 +9,7 @@ from ivbits.core.arrays import Floats, Indices, Mask, Pair
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.rows import Rows
 from ivbits.results.checks import Monotonicity
-from ivbits.studies.linear.design import gathered, sample_of
+from ivbits.studies.linear.design import sample_of
 from ivbits.studies.nuisance.crossfit import CrossFit
 from ivbits.studies.nuisance.fit import Target
 from ivbits.studies.nuisance.shared_error import whole
@@ -23,7 +23,7 @@ def monotonicity(study: CrossFit) -> Monotonicity | None:
     """Test an exchangeable instrument with no defiers, whatever the confounding. None if it has no arms."""
     if len(study.description.instrument) <= 1:
         return None
-    described, sample = study.description, sample_of(study)
+    described, sample = study.description, sample_of(everyone := study.all_rows())
     targets, ranges = [], []
     for variable, axis in ((described.treatment, "x"), (described.outcome, "y")):
         # Bins are part of what is assumed of a treatment, but they only hide an outcome.
@@ -32,13 +32,14 @@ def monotonicity(study: CrossFit) -> Monotonicity | None:
         targets.append(study.number(variable.name) if raw else position)
         ranges.append(_value_range if raw else partial(level_range, variable))
     chances, *means = (
-        gathered(study, partial(study.fit(target).observed, repeat=0)) for target in (study.z, *targets)
+        np.concatenate([study.fit(target).observed(rows, 0) for rows in study.batches()])
+        for target in (study.z, *targets)
     )
     allowance = whole(study, study.fit_instrument(), [*map(study.fit, targets)])
     # A level's few rows predict each other, which ties their residuals together. Strata allow for that.
     fixed = [factor for factor in study.features(study.sample).factors if not factor.optional]
     name = max(fixed, key=lambda factor: factor.size).covariate if fixed else None
-    stratum = gathered(study, lambda rows: 0 * rows.z if name is None else rows.levels[name] + 1)
+    stratum = 0 * everyone.z if name is None else everyone.levels[name] + 1
 
     def matching(rows: Indices, first: int, second: int) -> tuple[Indices, Floats]:
         """Take out what the propensity score leaves, as far as it goes with the treatment and the outcome."""
@@ -51,7 +52,7 @@ def monotonicity(study: CrossFit) -> Monotonicity | None:
             group = group * bins + np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
         return group, chance if described.covariates else np.zeros(len(rows))
 
-    axes = stratum, *(gathered(study, target.values) for target in (study.z, *targets))
+    axes = stratum, *(target.values(everyone) for target in (study.z, *targets))
     return located(described, sample, axes, matching, ranges[0], ranges[1], allowance)
 
 

@@ -1,7 +1,9 @@
 """The object that `adjust` returns."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -62,18 +64,20 @@ class Study(CrossFit):
         declared = table.declare_empty(*cells).empty_by_design
         assert declared is not None
         study = type(self)(
-            self._people, self._folds, self.learners, declared[..., : described.cells.shape[3]]
+            self.people, partial(copy, self._folds), self.learners, declared[..., : described.cells.shape[3]]
         )
         everyone, study.pseudo = self.with_lost, self.pseudo
         if everyone is not None and all(study.possible[rows.z, rows.x].all() for rows in everyone.batches()):
             study.keep_lost(
-                type(self)(everyone._people, everyone._folds, self.learners, study.empty_by_design)
+                type(self)(
+                    everyone.people, partial(copy, everyone._folds), self.learners, study.empty_by_design
+                )
             )
         return study
 
     def as_table(self) -> Table | None:
         """Return the study's table if that says all that its rows do: it is discrete, with no covariates."""
-        table = self._people.table
+        table = self.people.table
         if table is None or table.cells.size > MAX_STRATUM_CELLS:
             return None
         return (
@@ -88,4 +92,4 @@ class Study(CrossFit):
         return str(self.description)
 
     def __repr__(self) -> str:
-        return repr(self._people.description)
+        return repr(self.people.description)

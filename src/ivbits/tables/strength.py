@@ -44,5 +44,5 @@ def _first_stage_f(table: Table, design: Design) -> float:
     if spare <= 0 or explained <= _NEGLIGIBLE * unexplained:
         return 0.0
     if table.weights or table.clusters:
-        return LinearModel(design).strength[0]
+        return float(LinearModel(design).figures()["first_stage_f"])
     return float(explained / stage.rank / unexplained * spare) if unexplained else math.inf

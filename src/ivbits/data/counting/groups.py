@@ -43,12 +43,17 @@ class Groups:
 def count(source: Source, frame: Frame, columns: Sequence[Column]) -> Groups:
     """Count the rows by all the columns together."""
     keyed, figures = _with_figures(with_keys(frame, columns), columns)
-    return _aggregate(source, keyed, _keys(columns), figures)
+    groups = _aggregate(source, keyed, _keys(columns), figures, any(one.role == "time" for one in columns))
+    groups.fetched |= {column.key: [0] * len(groups.rows) for column in columns if column.span}
+    return groups
 
 
 def _keys(columns: Sequence[Column]) -> list[str]:
     """Each time to an event makes a group of its own."""
-    return [one.key for one in columns] + [f"{one.key}_number" for one in columns if one.role == "time"]
+    keys = [one.key for one in columns if not one.span] + [
+        one.number_name for one in columns if one.role == "time"
+    ]
+    return list(dict.fromkeys(keys))
 
 
 def count_each(
@@ -56,19 +61,19 @@ def count_each(
 ) -> dict[Column, Groups]:
     """Count by the shared columns and one of `each` at a time, in one pass."""
     keyed, figures = _with_figures(with_keys(frame, [*shared, *each]), shared)
-    keys = _keys(shared)
+    keys, timed = _keys(shared), any(one.role == "time" for one in shared)
     if isinstance(keyed, nw.DataFrame):
         # The columns are in memory, where stacking them would only make a large copy.
-        return {column: _aggregate(source, keyed, [*keys, column.key], figures) for column in each}
-    texts = {column.key: _as_text(nw.col(column.key)) for column in each}
+        return {one: _aggregate(source, keyed, _keys([*shared, one]), figures, timed) for one in each}
+    texts = {column.alias: _as_text(nw.col(column.key)) for column in each}
     stacked = keyed.select(*keys, *figures, **texts).unpivot(list(texts), index=keys + figures)
-    every = _aggregate(source, stacked, ["variable", "value", *keys], figures)
+    every = _aggregate(source, stacked, ["variable", "value", *keys], figures, timed)
     members = defaultdict(list)
     for position, key in enumerate(every.fetched["variable"]):
         members[key].append(position)
     counted = {}
     for column in each:
-        own = {name: [values[at] for at in members[column.key]] for name, values in every.fetched.items()}
+        own = {name: [values[at] for at in members[column.alias]] for name, values in every.fetched.items()}
         own[column.key] = [_from_text(text, column) for text in own["value"]]
         counted[column] = Groups(own, whole=every.whole)
     return counted
@@ -87,8 +92,8 @@ def _from_text(text: str, column: Column) -> Raw:
 def _with_figures(keyed: Frame, columns: Sequence[Column]) -> tuple[Frame, list[str]]:
     """Add what is to be summed, or to be searched for its extremes, and return its names."""
     rows, rest = nw.col("rows"), nw.col("rest")
-    figures = {"rows": rows}
-    for column in columns:
+    figures = {}
+    for column in filter(lambda one: not one.span, columns):
         if column.measured:
             figures[f"least_{column.key}"] = figures[f"most_{column.key}"] = column.number
         if column.cuts:
@@ -105,12 +110,12 @@ def _with_figures(keyed: Frame, columns: Sequence[Column]) -> tuple[Frame, list[
                         (spread - (spread - rest)).alias(name)
                     )
                     figures[name], value = nw.col(name) * rows, rest - nw.col(name)
-    return keyed.with_columns(**figures), list(figures)
+    return keyed.with_columns(**figures) if figures else keyed, ["rows", *figures]
 
 
-def _aggregate(source: Source, keyed: Frame, keys: list[str], figures: list[str]) -> Groups:
+def _aggregate(source: Source, keyed: Frame, keys: list[str], figures: list[str], ordered: bool) -> Groups:
     totals = [{"least": nw.min, "most": nw.max}.get(name.split("_")[0], nw.sum)(name) for name in figures]
-    groups = keyed.select(keys + figures).group_by(keys).agg(totals).head(MOST_GROUPS + 1)
+    groups = keyed.group_by(keys).agg(totals).head(MOST_GROUPS + 1) if keys else keyed.select(totals)
     # Weights for censoring add up alike only in one order.
-    fetched = source.fetch(groups.sort(keys) if keys[-1].endswith("_number") else groups)
+    fetched = source.fetch(groups.sort(keys) if ordered else groups)
     return Groups(fetched, whole=len(fetched["rows"]) <= MOST_GROUPS)

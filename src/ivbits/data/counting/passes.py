@@ -28,7 +28,7 @@ def count_checked(source: Source, columns: Sequence[Column]) -> Tally:
 def frames_to_count(source: Source, columns: Sequence[Column]) -> list[Frame]:
     """Prepare to count. An identifier shows in the first rows, before counting all of it could exhaust memory."""
     for column in columns:
-        if column.measured:
+        if column.measured and not column.span:
             settle(source, column)
     return [source.frame] if source.small else [source.frame.head(PREVIEW_ROWS), source.frame]
 
@@ -45,12 +45,16 @@ def bin_if_continuous(tally: Tally, column: Column) -> bool:
     """Give a continuous instrument quantile bins, or a `numeric` column one bin, and say whether it did."""
     if not (column.numeric or column.role == "instrument") or not tally.is_continuous(column):
         return False
+    take_as_continuous(column)
+    settle(tally.source, column)
+    return True
+
+
+def take_as_continuous(column: Column) -> None:
     column.cuts = Cuts(())
     if not column.numeric:
         column.rule = Quantiles(_AUTOMATIC_BINS)
         column.notes += (f"The instrument {column.name} is continuous, so it is binned.",)
-    settle(tally.source, column)
-    return True
 
 
 def _count_usable(source: Source, frame: Frame, columns: Sequence[Column]) -> Tally:

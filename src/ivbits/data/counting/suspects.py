@@ -52,8 +52,8 @@ def _measured_rows(tally: Tally, column: Column, labels: dict[Level, str]) -> Ma
     labelled = [code for code, label in labels.items() if says_no_answer(fold(label))]
     rows: Counter[Level] = Counter()
     if extent and not labelled and CODES.isdisjoint(extent):
-        heaped = column.cuts and tally.groups.figure(f"codes_{column.key}") @ tally.kept >= LEAST_INNER_HEAP
-        if not heaped:
+        counted = column.cuts and not column.span
+        if not (counted and tally.groups.figure(f"codes_{column.key}") @ tally.kept >= LEAST_INNER_HEAP):
             return rows
     exact = VALUE.is_in([field.as_stored(float(code)) for code in {*CODES, *labelled, 0, 1, 2}])
     values = tally.kept_rows().select("rows", value=column.number)

@@ -114,7 +114,9 @@ class Tally:
 
     def kept_rows(self, *further: Column) -> Frame:
         """Return the engine's rows that are kept, with the keys of these columns and any `further` ones."""
-        keyed = with_keys(self.source.frame, [*self.columns, *further]).filter(nw.col("rows") > 0)
+        keyed = with_keys(self.source.frame, [*self.columns, *further])
+        if any(column.role == "count" for column in self.columns):
+            keyed = keyed.filter(nw.col("rows") > 0)
         unusable = {column: values for column in self.columns if (values := self.unusable(column))}
         return keyed.filter(first_unusable(unusable) == len(unusable)) if unusable else keyed
 
@@ -132,9 +134,16 @@ class Tally:
 
     def extent(self, column: Column) -> Pair | None:
         """Return a measured column's least and greatest kept values, if they were fetched."""
-        if f"least_{column.key}" not in self.groups.fetched or not self.size:
+        ends: Any = column.span
+        if not (column.measured and self.size):
             return None
-        ends = [self.groups.figure(f"{end}_{column.key}")[self.kept] for end in ("least", "most")]
+        if ends and not (self.kept.all() and self.source.whole):
+            extremes = self.kept_rows().select(least=column.number.min(), most=column.number.max())
+            ends = [*self.source.fetch(extremes).values()]
+        elif not ends:
+            if f"least_{column.key}" not in self.groups.fetched:
+                return None
+            ends = [self.groups.figure(f"{end}_{column.key}")[self.kept] for end in ("least", "most")]
         return column.field.as_typed(float(np.min(ends))), column.field.as_typed(float(np.max(ends)))
 
     def is_continuous(self, column: Column) -> bool:

@@ -15,6 +15,7 @@ from typing import Literal
 
 import narwhals as nw
 
+from ivbits.core.arrays import Pair
 from ivbits.core.variable import Level
 from ivbits.data.labels.bins import Cuts, Rule
 from ivbits.data.labels.codes import CODES, says_no_answer
@@ -30,6 +31,7 @@ Raw = int | float | str | None
 
 # The roles that say how much a row stands for, each with its limit: counts stay exact, and squares finite.
 AMOUNTS: dict[Role, float] = {"count": 1e15, "weight": 1e100, "probability": 1e100}
+LARGEST = sys.float_info.max / 4
 VARIABLES = ("instrument", "treatment", "outcome", "covariates")
 
 
@@ -50,7 +52,7 @@ class Column:
     """A column of the data, with what the user said and what has been settled about it.
 
     Attributes:
-        key: The name of its grouping key. One field may serve two roles, as when judges are the clusters.
+        alias: A name of its own. One field may serve two roles, as when judges are the clusters.
         declared: The levels that the user listed, in order.
         rule: How to bin it, if at all.
         event: The level that the user named as the outcome's event.
@@ -61,11 +63,12 @@ class Column:
             for an instrument, "term" for a term's input, and "words" for a frame's text.
         numeric: Whether it is read as plain numbers, should it turn out to be continuous.
         horizon: Of a time to an event.
+        span: Its least and greatest value, if every row is known to hold a plain number. It then needs no key.
     """
 
     name: str
     role: Role
-    key: str
+    alias: str
     field: Field
     notation: Notation
     missing_codes: Sequence[Level]
@@ -78,6 +81,7 @@ class Column:
     uses: frozenset[str] = frozenset()
     numeric: bool = False
     horizon: float = math.inf
+    span: Pair | None = None
 
     @property
     def measured(self) -> bool:
@@ -124,7 +128,11 @@ class Column:
     @property
     def number(self) -> nw.Expr:
         """A measured column's values, in a frame that went through `with_keys`."""
-        return nw.col(f"{self.key}_number")
+        return nw.col(self.number_name)
+
+    @property
+    def number_name(self) -> str:
+        return self.field.key if self.field.kind in ("single", "double") else f"{self.alias}_number"
 
     @property
     def text(self) -> nw.Expr:
@@ -133,16 +141,19 @@ class Column:
         word = cells.fill_null("").str.strip_chars(SPACES).str.to_lowercase()
         return nw.when(~word.is_in(sorted(self.missing_words))).then(cells)
 
+    @property
+    def key(self) -> str:
+        """The name of its grouping key, in a frame that went through `with_keys`."""
+        return self.alias if self.measured else self.field.key
+
     def grouping(self) -> nw.Expr:
-        """Return the key. Of the tests that a number fails, the first counts."""
-        if not self.measured:
-            return nw.col(self.field.key)
+        """Return a measured column's key. Of the tests that a number fails, the first counts."""
         number, absent = self.number, nw.lit(Flaw.MISSING.value)
         if self.field.kind == "text":
             absent = nw.when(self.text.is_null()).then(absent).otherwise(Flaw.UNREADABLE.value)
         codes = [code for code in self.missing_values if isinstance(code, int | float) and not self.dates]
         flaws = [(number == self.field.as_stored(float(code)), Flaw.MISSING) for code in codes]
-        flaws.append((number.abs() > AMOUNTS.get(self.role, sys.float_info.max / 4), Flaw.TOO_LARGE))
+        flaws.append((number.abs() > AMOUNTS.get(self.role, LARGEST), Flaw.TOO_LARGE))
         if self.role not in VARIABLES:
             flaws.append((number < 0, Flaw.NEGATIVE))
         if self.cuts is None:
@@ -178,10 +189,20 @@ def _words(levels: Iterable[Level]) -> set[str]:
 
 
 def with_keys(frame: Frame, columns: Sequence[Column]) -> Frame:
-    """Add each column's grouping key, each measured column's numbers, and the "rows" that each row stands for."""
-    rows, numbers, casts = nw.lit(1.0), {}, ["*"]
+    """Add each measured column's numbers and grouping key, and the "rows" that each row stands for."""
+    frame, rows = with_numbers(frame, columns), nw.lit(1.0)
     for column in columns:
-        cells, name = nw.col(column.field.key), f"{column.key}_number"
+        if column.role == "count":  # A row whose count is flawed stands for itself.
+            rows = nw.when(nw.col(column.key) == 0).then(column.number).otherwise(1.0)
+    keys = {column.key: column.grouping() for column in columns if column.measured and not column.span}
+    return (frame.with_columns(**keys) if keys else frame).with_columns(rows=rows)
+
+
+def with_numbers(frame: Frame, columns: Sequence[Column]) -> Frame:
+    """Add each measured column's numbers, with null for a cell that holds none."""
+    numbers, casts = {}, ["*"]
+    for column in columns:
+        cells, name = nw.col(column.field.key), column.number_name
         if column.measured and column.dates:
             frame = with_days(frame, column.text, column.dates, name)
         elif column.measured and column.field.kind == "text":
@@ -192,17 +213,11 @@ def with_keys(frame: Frame, columns: Sequence[Column]) -> Frame:
                 # Not a coalesce, out of which DuckDB would hoist the patterns and run them on every row.
                 quick = column.number
                 numbers[name] = nw.when(quick.is_null() | quick.is_nan()).then(numbers[name]).otherwise(quick)
-        elif column.measured:
+        elif column.measured and name != column.field.key:
             numbers[name] = cells.cast(nw.Float64)
-        if column.role == "count":  # A row whose count is flawed stands for itself.
-            rows = nw.when(nw.col(column.key) == 0).then(column.number).otherwise(1.0)
     if casts[1:]:
         frame = nw.from_native(frame.to_native().project(", ".join(casts)))
-    for step in filter(
-        None, (numbers, {column.key: column.grouping() for column in columns}, {"rows": rows})
-    ):
-        frame = frame.with_columns(**step)
-    return frame
+    return frame.with_columns(**numbers) if numbers else frame
 
 
 def _quick_cast(column: Column) -> str:

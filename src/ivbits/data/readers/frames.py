@@ -27,14 +27,24 @@ def read_frame(data: Any, names: Sequence[str], headings: Sequence[str] = ()) ->
     positions = find_columns(names, headings or [str(heading) for heading in header])
     native = _select(data, implementation, header, sorted(set(positions.values())))
     orders: dict[str, tuple[str, ...]] = {}
-    truths: list[str] = []
+    truths, clean = [], []
     if implementation.is_pandas() or implementation.is_dask():
-        truths = [key for key, dtype in native.dtypes.items() if dtype.kind == "b"]
-        native, orders = _plain_pandas(native)
+        given = native if implementation.is_pandas() else {key: native[key] for key in native.columns}
+        truths = [key for key, one in given.items() if one.dtype.kind == "b"]
+        orders = {key: _pandas_order(one) for key, one in given.items()}
+        plain = {key: _plain_pandas(one) for key, one in given.items()}
+        if implementation.is_pandas():
+            import pyarrow as pa
+
+            # Each step of a query is several times quicker in Arrow, which takes NumPy's NaN for null.
+            native = pa.table({key: pa.array(one, from_pandas=True) for key, one in plain.items()})
+            clean = [key for key, one in plain.items() if one.dtype == "float64"]
+        else:
+            native = native.assign(**plain)
     elif implementation.is_pyarrow():
         orders = {key: arrow_order(native[key]) for key in native.column_names}
     frame: Frame = nw.from_native(native)
-    fields, columns = {}, []
+    fields, changed = {}, []
     for key, dtype in frame.collect_schema().items():
         if dtype.is_nested() or dtype in (nw.Binary, nw.Object):
             name = next(name for name, position in positions.items() if key_of(position) == key)
@@ -45,11 +55,11 @@ def read_frame(data: Any, names: Sequence[str], headings: Sequence[str] = ()) ->
         order = tuple(map(str, dtype.categories)) if isinstance(dtype, nw.Enum) else orders.get(key, ())
         words = dtype in (nw.String, nw.Categorical, nw.Enum) and key not in truths
         fields[key] = Field(key, kind, order=order, words=words)
-        columns.append(_plain(nw.col(key), kind, dtype))
+        if not (kind == "integer" or dtype == nw.String or key in clean):
+            changed.append(_plain(nw.col(key), kind, dtype))
     small = isinstance(frame, nw.DataFrame) and len(frame) <= PREVIEW_ROWS
-    return Source(
-        frame.select(columns), {name: fields[key_of(at)] for name, at in positions.items()}, small=small
-    )
+    frame = frame.with_columns(changed) if changed else frame
+    return Source(frame, {name: fields[key_of(at)] for name, at in positions.items()}, small=small)
 
 
 def as_text(cell: object) -> str:
@@ -87,7 +97,7 @@ def _select(data: Any, implementation: nw.Implementation, header: list[Any], pos
     """Select and rename by position, since engines read dots, quotes, * and ^…$ in names as syntax."""
     keys = [key_of(position) for position in positions]
     if implementation.is_pandas():
-        return data.iloc[:, positions].set_axis(keys, axis=1).reset_index(drop=True)
+        return {key_of(at): column for at, (_, column) in enumerate(data.items()) if at in positions}
     if implementation.is_dask():
         selected = data[[header[position] for position in positions]].reset_index(drop=True)
         selected.columns = keys
@@ -104,25 +114,32 @@ def _select(data: Any, implementation: nw.Implementation, header: list[Any], pos
     raise InputError(f"Frames of {implementation} are not supported. Convert the data to pandas or PyArrow.")
 
 
-def _plain_pandas(native: Any) -> tuple[Any, dict[str, tuple[str, ...]]]:
-    """Turn categoricals and mixed objects into text, and durations into seconds. Return any categories' order."""
-    orders = {}
-    for key, dtype in native.dtypes.items():
-        column = native[key]
-        if getattr(dtype, "ordered", False):
-            known = column if getattr(column.cat, "known", True) else column.cat.as_known()
-            orders[key] = tuple(map(as_text, known.cat.categories))
-        if nw.dependencies.is_pandas_series(column):
-            if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):
-                orders[key] = arrow_order(nw.from_native(column.to_frame()).to_arrow()[key])
-                column = column.astype(object)
-            if column.dtype.name in ("object", "category"):
-                column = column.map(as_text, na_action="ignore")
-        if dtype.kind == "m":  # Narwhals would drop the last digits.
-            native = native.assign(**{key: column / timedelta(seconds=1)})
-        elif dtype.kind not in "iufM":
-            native = native.assign(**{key: column.astype("string")})
-    return native, orders
+def _pandas_order(column: Any) -> tuple[str, ...]:
+    if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered") and hasattr(column, "array"):
+        return arrow_order(column.array.__arrow_array__())
+    if not getattr(column.dtype, "ordered", False):
+        return ()
+    known = column if getattr(column.cat, "known", True) else column.cat.as_known()
+    return tuple(map(as_text, known.cat.categories))
+
+
+def _plain_pandas(column: Any) -> Any:
+    """Turn categoricals and mixed objects into text, and durations into seconds."""
+    from pandas import SparseDtype
+    from pandas.api.types import infer_dtype
+
+    column = column.sparse.to_dense() if isinstance(column.dtype, SparseDtype) else column
+    if column.dtype.kind == "m":  # Narwhals would drop the last digits.
+        return column / timedelta(seconds=1)
+    if column.dtype.kind in "iufM":
+        return column
+    if nw.dependencies.is_pandas_series(column):
+        if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):
+            column = column.astype(object)
+        if column.dtype.name in ("object", "category") and infer_dtype(column) != "string":
+            column = column.map(as_text, na_action="ignore")
+        return column.astype("string[pyarrow]")
+    return column.astype("string")
 
 
 def _kind(dtype: nw.dtypes.DType) -> Kind:
@@ -134,8 +151,6 @@ def _kind(dtype: nw.dtypes.DType) -> Kind:
 
 
 def _plain(column: nw.Expr, kind: Kind, dtype: nw.dtypes.DType) -> nw.Expr:
-    if kind == "integer" or dtype == nw.String:
-        return column
     if isinstance(dtype, nw.Duration):
         fine = dtype.time_unit == "ns"
         # Polars divides by multiplying, which the rounding undoes.

@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -57,8 +58,17 @@ def open_source(
             _plain_file(given, scratch, piped=data == "-"), given, suffix, names, sheet, encoding, scratch
         )
         source = import_module(f"ivbits.data.readers.{reader}").read(file, connection)
-        source.name = file.name
+        source.name, source.check_unchanged = file.name, partial(_check_unchanged, file, _stamp(file.path))
         yield source
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+
+
+def _check_unchanged(file: File, stamp: tuple[int, int] | None) -> None:
+    if _stamp(file.path) != stamp:
+        raise InputError(f"{file.name} has changed or gone since it was read. Read it again.")
 
 
 def _plain_file(given: Path, scratch: Callable[[], Path], *, piped: bool) -> Path:

@@ -120,7 +120,10 @@ class Source:
     usual_mark: Mark | None = "."
     notes: tuple[str, ...] = ()
     small: bool = False
-    """Whether the data are known to be too few to need a preview."""
+    """Whether the data are known to make too few groups to need a preview."""
+    whole: bool = True
+    """False once rows have been taken out of the frame."""
+    check_unchanged: Callable[[], None] = lambda: None
 
     def describe(self, column: str, **facts: Any) -> None:
         """Add to a column's field what only its file knows."""

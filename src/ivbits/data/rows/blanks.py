@@ -27,4 +27,5 @@ def drop_blanks(source: Source, decoders: Sequence[Decoder], counts: Sequence[Co
         )
     rows[0] -= source.blank_rows()
     source.frame = keyed.filter(nw.col("value") == len(blanks)).select(source.frame.columns)
+    source.whole = False
     return {f"missing {column.name}": rows[place] for place, column in enumerate(blanks) if rows[place] > 0}

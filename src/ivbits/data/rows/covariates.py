@@ -1,9 +1,12 @@
 """Refusing a covariate that would adjust for the wrong thing, or for nothing, without a word."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
+from ivbits.core.arrays import Floats, Pair
 from ivbits.core.description import Description
 from ivbits.core.sizes import MAX_LEVELS
 from ivbits.data.labels.levels import FEW_LEVELS, found
@@ -50,17 +53,14 @@ def check_use(source: Source, one: Decoder, people: int) -> None:
         )
 
 
-def refuse_wild(store: Store, names: Sequence[str]) -> None:
+def refuse_wild(store: Store, head: Rows, extents: Mapping[str, Pair | None]) -> None:
     """Refuse a value, such as a raster's mark for no data, beside which all the others are the same."""
     limits = {}
-    for name in names:
-        values = store.sample.numbers[name]
-        if len(usual := np.unique(values[~np.isnan(values)])) > 2:
-            middle = usual[len(usual) // 2]
-            spread = np.quantile(np.abs(usual - middle), _NEARLY_ALL, method="lower")
-            # A few values may differ only by rounding, so their spread counts as at least 1.
-            limits[name] = middle, _WILD * max(float(spread), len(usual) <= FEW_LEVELS)
-    for rows in store:
+    for name, extent in extents.items():
+        middle, limit = _usual(head.numbers[name])
+        if extent and max(extent[1] - middle, middle - extent[0]) > limit:  # Only then is the sample needed.
+            limits[name] = _usual(store.sample.numbers[name], math.inf)
+    for rows in store if limits else ():
         for name, (middle, limit) in limits.items():
             for wild in rows.numbers[name][np.abs(rows.numbers[name] - middle) > limit]:
                 raise InputError(
@@ -71,25 +71,42 @@ def refuse_wild(store: Store, names: Sequence[str]) -> None:
                 )
 
 
-def refuse_copies(sample: Rows, described: Description) -> None:
+def _usual(values: Floats, unknown: float = _WILD) -> Pair:
+    """Return the middle of the distinct values, and how far from it one is wild, or `unknown` if they are too few."""
+    if len(usual := np.unique(values[~np.isnan(values)])) <= 2:
+        return 0.0, unknown
+    middle = usual[len(usual) // 2]
+    spread = np.sort(np.abs(usual - middle))[int(_NEARLY_ALL * (len(usual) - 1))]
+    # A few values may differ only by rounding, so their spread counts as at least 1.
+    return middle, _WILD * max(float(spread), len(usual) <= FEW_LEVELS)
+
+
+def refuse_copies(store: Store, head: Rows, described: Description) -> None:
     """Refuse a covariate that is the treatment or the outcome, in other units or under other labels."""
     for role, variable in (("treatment", described.treatment), ("outcome", described.outcome)):
         for covariate in described.covariates:
-            if _is_copy(sample, covariate, variable.name):
+            batches = chain([head], store.given or store)
+            verdicts = (_is_copy(rows, covariate, variable.name) for rows in batches)
+            alike = (verdict for verdict in verdicts if verdict is not None)
+            if next(alike, False) and all(alike):
                 raise InputError(
                     f"The covariate {covariate!r} is a copy of the {role}, {variable.name!r}. Adjusting for it would "
                     "remove the effect: leave it out."
                 )
 
 
-def _is_copy(sample: Rows, *names: str) -> bool:
-    if sample.numbers.keys() >= {*names}:
-        one, other = (sample.numbers[name] for name in names)
-        known = ~np.isnan(one + other)
-        if known.sum() <= FEW_LEVELS or not all(spans := [np.ptp(one[known]), np.ptp(other[known])]):
-            return False
-        return bool(abs(np.corrcoef(one[known] / spans[0], other[known] / spans[1])[0, 1]) > 1 - 1e-6)
-    if not sample.levels.keys() >= {*names}:
+def _is_copy(rows: Rows, *names: str) -> bool | None:
+    """Return None if these rows cannot tell, since neither column varies in them."""
+    if rows.numbers.keys() >= {*names}:
+        pair = np.array([rows.numbers[name] for name in names])
+        pair = pair.compress(~np.isnan(pair).any(axis=0), axis=1)
+        if pair.shape[1] <= FEW_LEVELS or not (spans := np.ptp(pair, axis=1)).any():
+            return None
+        pair = (pair - pair.mean(axis=1)[:, None]) / (spans.max() if not spans.all() else spans[:, None])
+        gram = pair @ pair.T
+        return bool(spans.all() and gram[0, 1] ** 2 > (1 - 2e-6) * gram[0, 0] * gram[1, 1])
+    if not rows.levels.keys() >= {*names}:
         return False
-    first, second = (sample.levels[name] + 1 for name in names)
-    return len(np.unique(first << 32 | second)) == len(np.unique(first)) == len(np.unique(second)) > 1
+    first, second = (rows.levels[name] + 1 for name in names)
+    pairs = len(np.unique(first << 32 | second))
+    return pairs == len(np.unique(first)) == len(np.unique(second)) if pairs > 1 else None

@@ -1,7 +1,7 @@
 """Reading the rows that a tally kept, batch by batch, as levels and numbers."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,40 +11,67 @@ from ivbits.data.counting.passes import require_same_rows
 from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import VARIABLES, Column
 from ivbits.data.rows.columns import Decoder
-from ivbits.data.rows.people import AXES
-from ivbits.data.rows.store import Rows
-from ivbits.data.rows.stream import arrow_batches
+from ivbits.data.rows.store import AXES, Rows
+from ivbits.data.rows.stream import Result, arrow_batches, mapped
 
 Decoders = Mapping[Column, Decoder]
 
 
-def batches(
-    tally: Tally, decoders: Decoders, roles: Mapping[str, Axis], size: int, *, marks_lost: bool = False
-) -> Iterator[Rows]:
-    """Yield the rows. The `roles` are z, x and y. The axis "lost" marks those whose outcome is a placeholder."""
-    further = [column for column in decoders if column not in tally.columns]
-    numbers = [column.number for column in decoders if column.measured]
-    frame = tally.kept_rows(*further).select("rows", *(column.key for column in decoders), *numbers)
-    read = 0
-    for batch in arrow_batches(frame, size):
-        rows = _decode(batch, decoders, roles, marks_lost)
-        yield replace(rows, serial=read + rows.serial)
-        read += rows.count.sum()
-    require_same_rows(read, tally.size)
+class Batches:
+    """The rows, read anew on each pass. The `roles` are z, x and y. The axis "lost" marks a placeholder outcome."""
+
+    def __init__(
+        self,
+        tally: Tally,
+        decoders: Decoders,
+        roles: Mapping[str, Axis],
+        size: int,
+        *,
+        marks_lost: bool = False,
+    ) -> None:
+        names = [column.key for column in decoders if not column.span]
+        names += [column.number_name for column in decoders if column.measured]
+        names += ["rows"] * any(column.role == "count" for column in decoders)
+        frame = tally.kept_rows(*(column for column in decoders if column not in tally.columns))
+        self.frame, self._size, self.rows = frame.select(list(dict.fromkeys(names))), size, tally.size
+        self._decode = partial(_decode, decoders=decoders, roles=roles, marks_lost=marks_lost)
+        self._check_unchanged = tally.source.check_unchanged
+
+    def __iter__(self) -> Iterator[Rows]:
+        self._check_unchanged()
+        read = 0
+        for rows in map(self._decode, arrow_batches(self.frame, self._size)):
+            rows.serial[:] += read
+            read += rows.count.sum()
+            yield rows
+        require_same_rows(read, self.rows)
+
+    def map(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
+        self._check_unchanged()
+        read, decode = 0, self._decode
+        for people, result in mapped(
+            self.frame, lambda batch: ((rows := decode(batch)).count.sum(), work(rows))
+        ):
+            read += people
+            yield result
+        require_same_rows(read, self.rows)
 
 
 def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_lost: bool) -> Rows:
     levels = {column: one.levels(batch) for column, one in decoders.items()}
-    numbers = {column: one.numbers(batch, levels[column]) for column, one in decoders.items()}
+    numbers = {
+        column: None if column.role in ("cluster", "count") else one.numbers(batch, levels[column])
+        for column, one in decoders.items()
+    }
     parts = {name: [column for column in decoders if column.role == role] for name, role in AXES.items()}
     axes = {}
     if marks_lost:
         lost = np.any([levels[column] < 0 for column in parts["y"]], axis=0)
         axes["lost"] = lost.astype(np.intp)
         for column, first in zip(parts["y"], roles["y"].positions[0] if parts["y"][1:] else [0], strict=True):
-            levels[column][lost], variable = first, decoders[column].variable
+            levels[column], variable = np.where(lost, first, levels[column]), decoders[column].variable
             if (values := numbers[column]) is not None:
-                values[lost] = (variable.extent or variable.numbers or [0])[0]
+                numbers[column] = np.where(lost, (variable.extent or variable.numbers or [0])[0], values)
     for name, axis in roles.items():
         own = [levels[column] for column in parts[name]]
         if own[1:] and axis.variable:
@@ -54,7 +81,8 @@ def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_los
         elif axis.variable:
             axes[name] = own[0] if own else np.zeros(len(batch), np.intp)
     named = [column for column in decoders if column.role in (*VARIABLES, "time")]
-    count = np.rint(batch["rows"]).astype(np.intp)
+    counted = "rows" in batch.column_names
+    count = np.rint(batch["rows"]).astype(np.intp) if counted else np.ones(len(batch), np.intp)
     weight = next((numbers[column] for column in decoders if column.role == "weight"), 1.0)
     clusters = [levels[column] for column in decoders if column.role == "cluster"]
     return Rows(
@@ -63,6 +91,6 @@ def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_los
         {column.name: values for column in named if (values := numbers[column]) is not None},
         weight * count,
         np.array(clusters, np.intp).reshape(len(clusters), len(batch)).T,
-        np.cumsum(count) - count,
+        np.cumsum(count) - count if counted else np.arange(len(batch)),
         count,
     )

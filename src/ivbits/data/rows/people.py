@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from ivbits.core.description import Description
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
-from ivbits.data.rows.store import Store
-
-AXES = {"z": "instrument", "x": "treatment", "y": "outcome"}
+from ivbits.data.rows.store import Rows, Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +13,7 @@ class People:
     """A study's rows, and what is known of its columns.
 
     Attributes:
+        head: A few of the rows, which show what each column holds.
         numeric: The covariates that a learner gets as numbers.
         sizes: The number of levels of each covariate that has them.
         with_lost: The rows together with those that lack only an outcome, if there are any and all have a place.
@@ -23,6 +22,7 @@ class People:
     """
 
     store: Store
+    head: Rows
     description: Description
     variables: dict[str, Variable]
     numeric: tuple[str, ...]

@@ -1,10 +1,11 @@
 """From an open source to a study's rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import narwhals as nw
 import numpy as np
 
 from ivbits.core.description import Description
@@ -19,11 +20,12 @@ from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import VARIABLES, Column
 from ivbits.data.readers.source import Source
 from ivbits.data.rows.blanks import drop_blanks
-from ivbits.data.rows.columns import Decoder, read_alone
+from ivbits.data.rows.columns import Decoder, read_alone, survey
 from ivbits.data.rows.covariates import check_use, refuse_copies, refuse_wild
-from ivbits.data.rows.decoding import Decoders, batches
-from ivbits.data.rows.people import AXES, People
-from ivbits.data.rows.store import Rows, Store
+from ivbits.data.rows.decoding import Batches, Decoders
+from ivbits.data.rows.people import People
+from ivbits.data.rows.store import AXES, Given, Held, Rows, Store
+from ivbits.data.rows.stream import is_remote
 from ivbits.data.survival.rows import at_horizon, followed
 from ivbits.errors import InputError, Parameter
 
@@ -32,22 +34,30 @@ MOST_PEOPLE = 1_000_000_000
 FEWEST_PEOPLE = 20
 MOST_MERGED_INSTRUMENTS = 4
 _MOST_SAMPLE_VALUES = 10_000_000
-_BATCH_ROWS = 100_000
+_MOST_HELD_VALUES = 10_000_000
+_BATCH_ROWS, _HEAD_ROWS = 100_000, 500
 _ROWS_FOR_A_FIXED_DATE = 4
 
 
 def read_people(
-    source: Source, columns: Sequence[Column], rng: np.random.Generator, outcome_rate: float | None
+    source: Source,
+    columns: Sequence[Column],
+    rng: np.random.Generator,
+    outcome_rate: float | None,
+    linear: bool,
 ) -> People:
     """Check the columns, and read each person's row. A blank costs a row only in a column that must be "complete"."""
     instruments = [column for column in columns if column.role == "instrument"]
     separate = instruments if len(instruments) > MOST_MERGED_INSTRUMENTS else []
     counts = [column for column in columns if column.role == "count"]
+    binned = [column for column in instruments if column.rule]
+    for column in columns:
+        column.numeric = column in separate or column.role in ("covariates", "treatment", "outcome")
+    survey(source, columns)
     alone = {
         one: read_alone(source, one, counts) for one in columns if one in separate or one.role == "covariates"
     }
     blank = drop_blanks(source, [alone[column] for column in alone if "complete" in column.uses], counts)
-    binned = [column for column in instruments if column.rule]
     tally = count_checked(source, [column for column in columns if column not in alone])
     if not FEWEST_PEOPLE <= tally.size <= MOST_PEOPLE:
         raise InputError(
@@ -55,7 +65,7 @@ def read_people(
             "Count them in a table instead, with strata for any covariates."
         )
     axes = axes_of(tally)
-    decoders = {column: Decoder(tally, column, axes.get(column)) for column in tally.columns} | alone
+    decoders = {column: Decoder(column, tally, axes.get(column)) for column in tally.columns} | alone
     for column in filter(lambda one: one.uses, columns):
         check_use(source, decoders[column], tally.size)
     roles = _roles(tally, axes, separate)
@@ -72,31 +82,40 @@ def read_people(
     numeric = tuple(name for name, one in covariates.items() if one.is_numeric)
     most = _MOST_SAMPLE_VALUES / len(columns)
     drawn, size = min(MOST_SAMPLE_ROWS, most), min(_BATCH_ROWS, int(most))
-    rows, everyone, pseudo = batches(tally, decoders, roles, size), None, None
+    local = tally.size * len(columns) <= _MOST_HELD_VALUES and not is_remote(source.frame)
+    held = local or tally.size <= drawn or isinstance(source.frame, nw.DataFrame)
+
+    def kept(batches: Batches) -> Iterator[Rows] | Given:
+        """A linear model needs no sample, so its rows are kept as they are, or left where they lie."""
+        return iter(batches) if not linear else Held(batches, size) if held else batches
+
+    rows: Iterator[Rows] | Given = Batches(tally, decoders, roles, size)
+    everyone, pseudo = None, None
     if clock := tally.clock:
         amounts = {*numeric} - {*described.fixed_effects}
-        described, seen, whole = followed(rows, described, clock, amounts)
+        described, seen, whole = followed(iter(rows), described, clock, amounts)
         rows = iter([seen])
-        pseudo = Store([whole], drawn / tally.size, rng) if len(seen) < len(whole) else None
+        pseudo = Store(iter([whole]), tally.size, drawn, rng) if len(seen) < len(whole) else None
     if outcome_rate:
         rows = _at_rate(rows, tally, roles["y"], outcome_rate)
         described = replace(described, outcome_rate=(outcome_rate,) * 2, weight=described.weight or BY_RATE)
-    store = Store(rows, drawn / described.n, rng)
+    store = Store(kept(rows) if isinstance(rows, Batches) else rows, described.n, drawn, rng)
     if described.lost and not outcome_rate:
         with suppress(InputError):  # Only an analysis that needs them should refuse.
             place_lost(tally, axes)
             wider = tally.with_lost
-            clusters = {column: Decoder(wider, column) for column in columns if column.role == "cluster"}
-            rows = batches(wider, decoders | clusters, roles, size, marks_lost=True)
-            if clock:
-                rows = (at_horizon(one, described.outcome, clock) for one in rows)
+            clusters = {column: Decoder(column, wider) for column in columns if column.role == "cluster"}
+            found = Batches(wider, decoders | clusters, roles, size, marks_lost=True)
+            rows = (at_horizon(one, described.outcome, clock) for one in found) if clock else kept(found)
             # A fixed seed leaves `rng` as it would be with no one lost.
-            everyone = Store(rows, drawn / wider.size, np.random.default_rng(0))
+            everyone = Store(rows, wider.size, drawn, np.random.default_rng(0))
 
-    refuse_wild(store, numeric)
-    refuse_copies(store.sample, described)
+    head = next(iter(store.given or store)).take(slice(_HEAD_ROWS))
+    refuse_wild(store, head, {name: covariates[name].extent for name in numeric})
+    refuse_copies(store, head, described)
     return People(
         store,
+        head,
         replace(described, subgroups=tuple(_masked(store, one) for one in described.subgroups)),
         {column.name: one.variable for column, one in decoders.items() if column.role in VARIABLES},
         numeric,
@@ -121,12 +140,13 @@ def _table(tally: Tally, axes: Axes, rate: float | None) -> Table | None:
 
 def _masked(store: Store, subgroups: Variable) -> Variable:
     people = sum(
-        np.bincount(rows.levels[subgroups.name] + 1, rows.count, len(subgroups) + 1) for rows in store
+        np.bincount(rows.levels[subgroups.name] + 1, rows.count, len(subgroups) + 1)
+        for rows in store.given or store
     )
     return subgroups.masked(np.asarray(people)[1:])
 
 
-def _at_rate(people: Iterator[Rows], tally: Tally, outcome: Axis, rate: float) -> Iterator[Rows]:
+def _at_rate(people: Iterable[Rows], tally: Tally, outcome: Axis, rate: float) -> Iterator[Rows]:
     """Weight a sample that was drawn on the outcome back to its population."""
     factors = outcome_factors(sums(tally, outcome.index, 2), outcome.variable, rate)
     return (replace(rows, weight=rows.weight * factors[rows.y]) for rows in people)

@@ -1,5 +1,7 @@
 """The columns that a study names, by keyword or in a formula, and how they are matched to the data."""
 
+import weakref
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,6 +12,7 @@ from ivbits.data.formula import parse
 from ivbits.data.labels.column import Column
 from ivbits.data.readers.source import Source
 from ivbits.data.request import Names, Reading, Request, by_column, check_distinct
+from ivbits.data.rows.decoding import Batches
 from ivbits.data.rows.people import People
 from ivbits.data.rows.reading import read_people
 from ivbits.errors import InputError, Parameter
@@ -41,7 +44,14 @@ class Roles:
         return cls(names | parsed.roles, parsed.terms, True)
 
     def read(
-        self, data: object, reading: Reading, rng: Generator, *, drops: bool, outcome_rate: float | None
+        self,
+        data: object,
+        reading: Reading,
+        rng: Generator,
+        *,
+        drops: bool,
+        linear: bool,
+        outcome_rate: float | None,
     ) -> People:
         """Read the people. If it `drops`, a row that lacks a covariate is left out."""
         names = self.names
@@ -56,17 +66,22 @@ class Roles:
         )
         eligible = names["instrument"] + adjusted + names["placebos"]
         named = {use: by_column(dict.fromkeys(names[use]), eligible, use) for use in _USES}
-        with request.open(data, [name for name in request.names if name not in self.terms]) as source:
+        with ExitStack() as stack:
+            source = stack.enter_context(
+                request.open(data, [one for one in request.names if one not in self.terms])
+            )
             made = self._made(source, request, inputs) if self.stated else request.matches(source)
             roles = [(role, name, one) for role, name in request.roles for one in made.get(name, [name])]
             columns = request.columns(source, [(role, one) for role, _, one in roles])
             check_distinct(columns)
             for column, (role, name, _) in zip(columns, roles, strict=True):
-                column.numeric = role in ("treatment", "outcome")
                 if role in ("instrument", "covariates"):
                     uses = {use for use in _USES if name in named[use]}
                     column.uses = self._completed(uses, column, drops=drops, typed=source.name is None)
-            return read_people(source, columns, rng, outcome_rate)
+            people = read_people(source, columns, rng, outcome_rate, linear)
+            if isinstance(people.store.given, Batches):  # They will be read again.
+                weakref.finalize(people.store, stack.pop_all().close)
+            return people
 
     def _made(self, source: Source, request: Request, inputs: list[str]) -> dict[str, list[str]]:
         if not self.terms:

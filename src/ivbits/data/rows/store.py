@@ -2,16 +2,20 @@
 
 import pickle
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
 from threading import Lock
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.parallel import on_every_core
+
+Result = TypeVar("Result")
+AXES = {"z": "instrument", "x": "treatment", "y": "outcome"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,30 +96,79 @@ def _canonical(rows: Rows) -> Rows:
     columns: list[NDArray[Any]] = [rows.weight, *rows.clusters.T, *rows.axes.values()]
     for name in sorted({*rows.numbers, *rows.levels}):
         columns.append(rows.numbers[name] if name in rows.numbers else rows.levels[name])
-    ordered = rows.take(np.lexsort(columns))
+    order = np.argsort(columns[-1])
+    # Sorting by all the columns takes many times as long, and matters only if the last has ties.
+    ordered = rows.take(order if (np.diff(columns[-1][order]) > 0).all() else np.lexsort(columns))
     ordered.serial[:] = rows.serial
     return ordered
 
 
+class Given(Protocol):
+    """So many `rows`, in their own order, which can be read again and again."""
+
+    rows: int
+
+    def __iter__(self) -> Iterator[Rows]: ...
+
+    def map(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
+        """Yield the result of some work on each batch, which is done where the rows lie."""
+
+
+class Held:
+    """Batches that are copied into memory, as one `whole`."""
+
+    def __init__(self, batches: Iterable[Rows], size: int) -> None:
+        self.whole, self._size = joined(batches), size
+        self.rows = len(self.whole)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (self.whole.take(slice(at, at + self._size)) for at in range(0, len(self.whole), self._size))
+
+    def map(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
+        return on_every_core(work, iter(self))
+
+
 class Store:
-    """All of a study's rows. About `share` of the people, drawn at random, are the `sample`.
+    """All of a study's `people`. About `most` of them, drawn at random when first needed, are the `sample`.
 
     The rest keep their counts, and all but the first batch of them wait on disk.
+
+    Attributes:
+        given: The rows in their own order, if they can be read again. Only a linear study keeps them.
     """
 
-    def __init__(self, batches: Iterable[Rows], share: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, batches: Iterator[Rows] | Given, people: int, most: float, rng: np.random.Generator
+    ) -> None:
+        self.people, self._share, self._rng = people, most / people, rng
         self._offsets: list[int] = []
         self._lock = Lock()
         self._held: list[Rows] = []
-        drawn = []
+        self.given = None if isinstance(batches, Iterator) else batches
+        if isinstance(batches, Iterator):
+            self._draw(batches)
+
+    @property
+    def sample(self) -> Rows:
+        with self._lock:
+            if not self._held:
+                self._draw(self.given or ())
+        return self._held[0]
+
+    @property
+    def is_large(self) -> bool:
+        return self._share < 1
+
+    def _draw(self, batches: Iterable[Rows]) -> None:
+        drawn, held, self._offsets = [], list[Rows](), []
         for batch in batches:
             # If everyone is drawn, counts use `rng` just as their people would, and get the same folds.
-            rows = batch.pieces(batch.count) if share >= 1 else batch
-            chosen = rng.binomial(rows.count, min(share, 1))
-            drawn.append(rows.some(0, chosen).pieces(chosen[chosen > 0]))
-            if len(rest := rows.some(chosen, rows.count)):
-                (self._spill if self._held else self._held.append)(rest)
-        self.sample = _canonical(joined(drawn))
+            rows = batch if self.is_large else batch.pieces(batch.count)
+            chosen = self._rng.binomial(rows.count, min(self._share, 1))
+            drawn.append(rows.some(0, chosen).pieces(chosen[chosen > 0]) if self.is_large else rows)
+            if self.is_large and len(rest := rows.some(chosen, rows.count)):
+                (self._spill if held else held.append)(rest)
+        self._held = [_canonical(joined(drawn)), *held]
 
     def _spill(self, rows: Rows) -> None:
         if not self._offsets:
@@ -127,19 +180,19 @@ class Store:
 
     def __iter__(self) -> Iterator[Rows]:
         yield self.sample
-        yield from self._held
+        yield from self._held[1:]
         for offset in self._offsets:
             with self._lock:
                 self._file.seek(offset)
                 rows = pickle.load(self._file)
             yield rows
 
-    def __getstate__(self) -> list[Rows]:
-        if self._offsets:
+    def __getstate__(self) -> dict[str, Any]:
+        if self._offsets or not isinstance(self.given, Held | None):
             raise TypeError(
                 "A study this large keeps its rows on disk, and cannot be pickled. Its results can."
             )
-        return list(self)
+        return vars(self) | {"_lock": None}
 
-    def __setstate__(self, batches: list[Rows]) -> None:
-        (self.sample, *self._held), self._offsets = batches, []
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())

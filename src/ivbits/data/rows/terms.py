@@ -14,7 +14,7 @@ from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.core.variable import as_list
 from ivbits.data.labels.column import Column, with_keys
 from ivbits.data.readers.source import Field, Source
-from ivbits.data.rows.columns import Decoder, read_alone
+from ivbits.data.rows.columns import Decoder, read_alone, survey
 from ivbits.data.rows.stream import arrow_batches
 from ivbits.errors import InputError, Parameter
 
@@ -26,13 +26,14 @@ def add_terms(
     source: Source, inputs: Mapping[str, Column], terms: Mapping[str, tuple[Any, list[str]]]
 ) -> dict[str, list[str]]:
     """Add each term's columns to the source, which is then in memory, and return their names. Levels are text."""
-    decoders = {}
     for name, column in inputs.items():
         # As in fixest, a frame's text is levels. So is a column that is only crossed with others, as in a^b.
         uses = {"term", "categories", "words"} if source.name is None and column.field.words else {"term"}
         crossed = all("^" in label for label, (_, used) in terms.items() if name in used)
         column.uses = frozenset({"categories"} if crossed else uses)
-        decoders[name] = read_alone(source, column)
+        column.numeric = True
+    survey(source, [*inputs.values()])
+    decoders = {name: read_alone(source, column) for name, column in inputs.items()}
     table = pa.concat_tables(
         map(pa.table, arrow_batches(with_keys(source.frame, [*inputs.values()]), _BATCH_ROWS))
     )

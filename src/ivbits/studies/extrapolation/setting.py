@@ -33,7 +33,7 @@ _FEW, _SLIGHT = 10, 0.01
 
 def fit(study: Study, coding: Coding) -> Fitted:
     """Fit the linear core, and refuse an instrument that is a rule even if the study states a form for it."""
-    model = StudyModel(study, study.pseudo)
+    model = StudyModel(study, study.pseudo, in_order=True)
     design = model.design(coding)
     if not design.residuals.any(axis=0).all():
         raise InputError("The treatment and the outcome must vary among people with the same covariates.")
@@ -71,7 +71,9 @@ def twin_of(study: CrossFit, design: Design, terms: Terms, binary: bool) -> Twin
     """Return the twin of what the other covariates leave of the benchmark."""
     sample, mass = Sample(design.sample.weight, design.sample.count), design.sample.mass
     given, others = terms.columns(terms.like), terms.columns(terms.parts.keys() - terms.like)
-    rest = Projection(sample, study_design(study, None, terms.like).controls + Columns((), others))
+    rest = Projection(
+        sample, study_design(study.people, study.all_rows(), None, terms.like).controls + Columns((), others)
+    )
     left = rest.residuals(given)
     own = orthonormal(left, mass / mass.sum())[0]
     if not own.size:

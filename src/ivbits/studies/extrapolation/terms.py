@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ivbits.core.arrays import Floats, Indices
+from ivbits.data.rows import Rows
 from ivbits.errors import InputError
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import indicators, summed
 from ivbits.studies.extrapolation.system import System
-from ivbits.studies.linear.design import levels_of, numbers_of, sample_of
+from ivbits.studies.linear.design import sample_of
 from ivbits.studies.nuisance.crossfit import CrossFit
 
 # A rarer level has so weak a first stage of its own that it would cost most studies their answer.
@@ -36,8 +37,8 @@ class Terms:
     """
 
     def __init__(self, study: CrossFit, like: tuple[str, ...], moments: Callable[[Floats], System]) -> None:
-        self.like, self._mass = like, sample_of(study).mass
-        amounts, levels = _read(study)
+        self.like, self._mass = like, sample_of(rows := study.all_rows()).mass
+        amounts, levels = _read(study, rows)
         dummies = {name: self._dummies(level, _COMMON) for name, level in levels.items()}
         self.common = np.column_stack(
             [np.ones(len(self._mass)), *(dummies[one] for one in dummies if one not in like)]
@@ -96,11 +97,11 @@ def _check(count: int, most: int, subject: str) -> None:
         )
 
 
-def _read(study: CrossFit) -> tuple[dict[str, Floats], dict[str, Indices]]:
+def _read(study: CrossFit, rows: Rows) -> tuple[dict[str, Floats], dict[str, Indices]]:
     """Return the covariates that are amounts, centred and with 0 where blank, and each covariate's levels."""
     amounts, levels = {}, {}
     for name in study.description.covariates:
-        values = levels_of(study, name) if name in study.always_levels else numbers_of(study, name)
+        values = rows.levels[name] if name in study.always_levels else rows.numbers[name]
         distinct, level = np.unique(values, return_inverse=True)
         if name not in study.always_levels and np.isfinite(distinct).sum() > 2:
             values = values / np.nanmax(np.abs(values))

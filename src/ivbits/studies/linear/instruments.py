@@ -8,9 +8,9 @@ from scipy.special import chdtrc
 from ivbits.complier.estimator import Design
 from ivbits.complier.model import Column
 from ivbits.complier.projection import Columns, Projection
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, columns_of
 from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import crossed, renumbered, spread_over, summed
+from ivbits.inference.variance import Sample, crossed, renumbered, spread_over, summed
 from ivbits.studies.nuisance.learners.features import Features
 
 # A trend over the levels' numbers is clear at this t.
@@ -25,6 +25,7 @@ _NOT_A_LOTTERY, _MOST_COLUMNS = 1e-4, 8
 # A tree determines an instrument if it leaves this share of what the controls do, but for a few rows at a jump.
 _LEFT_BY_A_RULE, _AT_A_JUMP = 0.02, 0.01
 _MOST_LEAVES = 512
+_ROWS_LOOKED_AT, _CLUSTERS_LOOKED_AT = 2000, 20
 
 
 def is_amount(design: Design, numbers: Sequence[float]) -> bool:
@@ -53,19 +54,33 @@ def judges_of(design: Design, treatment: Floats) -> tuple[int, Indices] | None:
     """
     given, sample, count = design.instruments, design.sample, design.sample.count
     for way, cluster in enumerate(sample.clusters if given.values.shape[1] == 1 > given.levels else ()):
-        for judge in (renumbered(cluster), *(crossed(cluster, one) for one in design.controls.factors)):
-            others = ratio(
-                summed(judge, count * treatment)[judge] - treatment, summed(judge, count)[judge] - 1
-            )
-            pair = np.column_stack([given.values, others])
-            overall, slope = _fit(design.stage.controls.residuals(pair), count)
-            if not abs(overall) > _OVERALL:
+        # A look at a few whole clusters spares nearly every study the rest.
+        step = min(len(count) // _ROWS_LOOKED_AT, (cluster.max() + 1) // _CLUSTERS_LOOKED_AT) + 1
+        few = np.flatnonzero((np.arange(cluster.max() + 1) % step == 0).take(cluster))
+        for factors in ((), *zip(design.controls.factors)):
+            some = crossed(cluster[few], *(one[few] for one in factors))
+            if (
+                len(few)
+                and abs(_within(given.values[few], treatment[few], count[few], some)[1])
+                < 0.8 * _WITHIN_JUDGES
+            ):
                 continue
-            within, steep = _fit(Projection(sample, Columns.of(count, judge)).residuals(pair), count)
+            judge = renumbered(crossed(cluster, *factors))
+            pair, within, steep = _within(given.values, treatment, count, judge)
+            overall, slope = _fit(design.stage.controls.residuals(pair), count)
             by_row = abs(steep) < _STEEPER * abs(slope) or len(sample.clusters) > 1
-            if within * np.sign(overall) > _WITHIN_JUDGES and by_row:
+            if abs(overall) > _OVERALL and within * np.sign(overall) > _WITHIN_JUDGES and by_row:
                 return way, judge
     return None
+
+
+def _within(
+    instrument: Floats, treatment: Floats, count: Floats, judge: Indices
+) -> tuple[Floats, float, float]:
+    """Return the instrument beside the leave-out mean, and their correlation and slope within judges."""
+    others = ratio(summed(judge, count * treatment)[judge] - treatment, summed(judge, count)[judge] - 1)
+    pair, sample = columns_of([instrument, others]), Sample(np.ones(len(count)), count)
+    return pair, *_fit(Projection(sample, Columns.of(count, judge)).residuals(pair), count)
 
 
 def leak(design: Design, treatment: Floats) -> Floats | None:
@@ -77,6 +92,9 @@ def leak(design: Design, treatment: Floats) -> Floats | None:
     given, controls, count = design.instruments, design.stage.controls, design.sample.count
     if given.factors or given.values.shape[1] > 1 or not design.controls.factors:
         return None
+    gap = np.average(given.values[:, 0] - treatment, weights=count)
+    if not gap**2 < np.cov(treatment, aweights=count, bias=True) / 100:
+        return None
     tie = np.unique(given.values[:, 0], return_inverse=True)[1]
     cell, left = crossed(tie, controls.effects.first), controls.residuals(treatment[:, None])[:, 0]
 
@@ -87,9 +105,7 @@ def leak(design: Design, treatment: Floats) -> Floats | None:
         rest = treatment - total(group, count * treatment) / total(group)
         return float(count @ rest**2 / (count @ left**2) / (1 - group.max() / count.sum()))
 
-    gap = np.average(given.values[:, 0] - treatment, weights=count)
-    is_a_mean = gap**2 < np.cov(treatment, aweights=count, bias=True) / 100 and cell.max() < count.sum() / 2
-    if not (is_a_mean and left.any() and unexplained(cell) < _LEFT_BY_TIES):
+    if not (cell.max() < count.sum() / 2 and left.any() and unexplained(cell) < _LEFT_BY_TIES):
         return None
     # Judges of few cases tie with each other, and are then taken to lie within the fixed effect, which is the worst.
     judge = tie if unexplained(tie) < _LEFT_BY_TIES / 5 else cell

@@ -2,32 +2,33 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
-from operator import attrgetter
+from functools import cached_property, partial
 from typing import NoReturn
 
 import numpy as np
 
 from ivbits.complier.coding import Coding
 from ivbits.complier.estimator import Design, NoVariation, moment_of
+from ivbits.complier.first_stage import FEW_LEVELS
 from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, is_shared, level_columns
 from ivbits.complier.projection import Columns
-from ivbits.core.arrays import Indices
+from ivbits.core.arrays import Floats, Indices, Pair, columns_of
 from ivbits.core.follow_up import UNSEEN, pseudo_name
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS
+from ivbits.data.rows.store import Held, Rows, joined
 from ivbits.errors import InputError, Parameter
+from ivbits.results.complier import ComplierEffect
 from ivbits.studies.linear import instruments, learners
 from ivbits.studies.linear.controls import Schooling, dealt, kept_whole, learn
 from ivbits.studies.linear.design import (
-    gathered,
     holds_amounts,
     instruments_of,
-    levels_of,
-    numbers_of,
-    sample_of,
+    responses_of,
     study_design,
+    treatment_of,
 )
+from ivbits.studies.linear.summed import summed_effect
 from ivbits.studies.nuisance.crossfit import CrossFit
 from ivbits.studies.nuisance.learners.features import Features
 
@@ -37,32 +38,51 @@ _MOST_NAMED, _MOST_SITES = 12, 100
 
 
 class StudyModel(Model):
-    """A study's `Model`. With censoring, its rows are those of the study of `pseudo`-observations."""
+    """A study's `Model`. With censoring, its rows are those of the study of `pseudo`-observations.
 
-    def __init__(self, study: CrossFit, pseudo: CrossFit | None = None) -> None:
-        self._study, self.described, self._pseudo = pseudo or study, study.description, pseudo is not None
-        self._people = sample_of(self._study).count
+    Args:
+        in_order: Put the sample first, as the learners need it, even if there are none.
+    """
+
+    def __init__(self, study: CrossFit, pseudo: CrossFit | None = None, *, in_order: bool = False) -> None:
+        self._study, self._pseudo, stated = pseudo or study, pseudo is not None, study.people.description
+        self._store = self._study.people.store
+        # The many levels of an instrument are probed at random, which must not depend on the order of a file.
+        self._as_given = not in_order and all(len(one) <= FEW_LEVELS for one in stated.instruments)
+        self.described = study.unfitted if stated.linear else study.description
+
+    @cached_property
+    def _rows(self) -> Rows:
+        if (given := self._store.given) is None or not self._as_given:
+            return self._study.all_rows()
+        return given.whole if isinstance(given, Held) else joined(given)
+
+    @cached_property
+    def _people(self) -> Floats:
+        return self._rows.count.astype(float)
+
+    def linear(self, responses: Floats | None = None, without: Collection[str] = ()) -> Design:
+        return study_design(self._study.people, self._rows, responses, without)
 
     def instruments(self) -> tuple[str, ...]:
-        return instruments_of(self._study)[2]
+        return instruments_of(self.described, self._rows)[2]
+
+    def summed(self, coding: Coding, share: Pair | None, alpha: float) -> ComplierEffect | None:
+        return summed_effect(self._study.people, self.described, coding, share, alpha)
 
     def design(self, coding: Coding | None = None) -> Design:
         """With a coding, the instrument must vary, and be what it is taken for."""
-        study, described = self._study, self.described
+        described, rows = self.described, self._rows
         if coding is None:
-            return study_design(study)
-        wanted = (described.outcome, coding.outcomes, "y"), (described.treatment, coding.treatments, "x")
-        responses = [
-            numbers_of(study, variable.name) if values is None else values[gathered(study, attrgetter(axis))]
-            for variable, values, axis in wanted
-        ]
+            return self.linear()
+        responses = responses_of(coding, rows)
         if self._pseudo:
-            responses[0] = np.sum([numbers_of(study, pseudo_name(at)) for at in coding.units.events], axis=0)
-        design, first = study_design(study, np.column_stack(responses)), described.instruments[0]
+            responses[0] = np.sum([rows.numbers[pseudo_name(at)] for at in coding.units.events], axis=0)
+        design, first = self.linear(columns_of(responses)), described.instruments[0]
         if self._pseudo:
-            design = replace(design, unseen=np.outer(numbers_of(study, UNSEEN), [1, 0]))
+            design = replace(design, unseen=np.outer(rows.numbers[UNSEEN], [1, 0]))
         if not _varies(design):
-            raise _collinear(study)
+            raise _collinear(self)
         stated = first.ordered or first.codes is not None or first.name in described.categories
         if len(described.instruments) > 1 or stated or not (first.numbers and design.instruments.factors):
             return design
@@ -85,10 +105,7 @@ class StudyModel(Model):
         Taking the controls out of a leave-out mean puts the row's own treatment back in. If the judges are not among
         the clusters, that can only be allowed for.
         """
-        name, judges = self.described.treatment.name, None
-        treatment = gathered(
-            self._study, lambda rows: rows.numbers[name] if name in rows.numbers else 1.0 * rows.x
-        )
+        treatment, judges = treatment_of(self.described, self._rows), None
         if (found := instruments.judges_of(design, treatment)) is not None:
             design = replace(design, instruments=Columns.of(treatment, found[1]))
             judges = list(self.described.clusters)[found[0]]
@@ -100,7 +117,7 @@ class StudyModel(Model):
 
     def without(self, design: Design, like: tuple[str, ...]) -> tuple[tuple[str, ...], Design]:
         group = self._study.covariate_group(like)
-        fewer = replace(study_design(self._study, design.responses, group), instruments=design.instruments)
+        fewer = replace(self.linear(design.responses, group), instruments=design.instruments)
         return group, _fitted(self._study, fewer, without=group).design
 
     def covariates(self, names: Collection[str] = (), most: int = MOST_LEVELS_SHOWN) -> Iterator[Column]:
@@ -113,7 +130,7 @@ class StudyModel(Model):
         """One in which too few people differ is taken as missing, so that it is named but not tested."""
         for name in self.described.placebos:
             variable = self._study.variables[name]
-            if not (amount := holds_amounts(self._study, variable)) and len(variable) > MOST_LEVELS_SHOWN:
+            if not (amount := holds_amounts(self._rows, variable)) and len(variable) > MOST_LEVELS_SHOWN:
                 raise InputError(
                     "Each of the ",
                     Parameter("placebos"),
@@ -123,13 +140,13 @@ class StudyModel(Model):
 
     def _columns(self, name: str, amount: bool) -> Iterator[Column]:
         if not amount:
-            yield from level_columns(self._study.variables[name], levels_of(self._study, name), self._people)
-        elif is_shared(values := numbers_of(self._study, name), self._people):
+            yield from level_columns(self._study.variables[name], self._rows.levels[name], self._people)
+        elif is_shared(values := self._rows.numbers[name], self._people):
             yield name, values
 
     def subgroups(self) -> Iterator[tuple[str, Indices]]:
         for variable in self.described.subgroups:
-            level = levels_of(self._study, variable.name)
+            level = self._rows.levels[variable.name]
             for at in np.flatnonzero(np.bincount(level + 1, self._people)[1:] >= FEWEST_SHOWN).tolist():
                 yield variable.phrase(at), np.flatnonzero(level == at)
 
@@ -141,11 +158,11 @@ class StudyModel(Model):
 
 def check_lottery(study: CrossFit) -> None:
     """Refuse a study that is said to be randomized, if its instrument clearly depends on a covariate."""
-    described = study.description
+    described = (model := StudyModel(study)).described
     others = [name for name in described.covariates if name not in described.fixed_effects]
-    if not (others and described.instruments and _varies(design := study_design(study, None, others))):
+    if not (others and described.instruments and _varies(design := model.linear(None, others))):
         return
-    if name := instruments.unbalanced(design, StudyModel(study).covariates(others, _MOST_SITES)):
+    if name := instruments.unbalanced(design, model.covariates(others, _MOST_SITES)):
         raise InputError(
             f"{described.instrument.name!r} clearly depends on {name}, so it is no lottery within the fixed "
             "effects alone. If it was drawn within that covariate's levels, name it in ",
@@ -182,10 +199,12 @@ def _fitted(
 
 def _schooling(study: CrossFit, without: Collection[str]) -> Schooling | None:
     """Return None if there is nothing to learn, as from a lone covariate with levels."""
-    described, given = study.description, study.learners
+    if (described := study.people.description).linear:
+        return None
+    given = study.learners
     features = study.features(study.sample).without(without)
     curved = any(column.curves for column in features.columns)
-    if described.linear or not (curved or len({column.covariate for column in features.columns}) > 1):
+    if not (curved or len({column.covariate for column in features.columns}) > 1):
         return None
     chosen = dict(learners.DEFAULT) if given.checked else {}
     for estimator in given.estimators:
@@ -226,11 +245,11 @@ def _needs_a_form(instrument: str, covariates: Collection[str]) -> InputError:
     )
 
 
-def _collinear(study: CrossFit) -> InputError:
+def _collinear(model: StudyModel) -> InputError:
     """Name covariates that determine the instrument, none of which could be spared."""
-    described, spared = study.description, list[str]()
+    described, spared = model.described, list[str]()
     for name in described.covariates:
-        if not _varies(study_design(study, None, [*spared, name])):
+        if not _varies(model.linear(None, [*spared, name])):
             spared.append(name)
     needed = [name for name in described.covariates if name not in spared]
     return InputError(

@@ -1,6 +1,6 @@
 """A study's rows, and every nuisance model that has been fitted to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
@@ -11,7 +11,8 @@ from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.core.description import Description
 from ivbits.core.variable import Variable
 from ivbits.data.rows import Rows
-from ivbits.data.rows.people import AXES, People
+from ivbits.data.rows.people import People
+from ivbits.data.rows.store import AXES
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.benchmark import Yardstick, with_transforms
 from ivbits.studies.nuisance.fit import Fit, Target
@@ -36,8 +37,10 @@ class CrossFit(Splits):
     with_lost: "CrossFit | None" = None
     _seen: "CrossFit | None" = None  # In such a study, the one without them.
 
-    def __init__(self, people: People, folds: Folds, learners: Learners, empty: Mask | None = None) -> None:
-        super().__init__(people, folds, learners.checked)
+    def __init__(
+        self, people: People, split: Callable[[], Folds], learners: Learners, empty: Mask | None = None
+    ) -> None:
+        super().__init__(people, split)
         self.learners, self.seed = learners, learners.seed
         self.empty_by_design = np.zeros(people.description.cells.shape[1:], bool) if empty is None else empty
         self.possible: Mask = np.asarray(~self.empty_by_design.all(axis=2))
@@ -49,8 +52,6 @@ class CrossFit(Splits):
     def keep_lost(self, everyone: "CrossFit") -> None:
         """Take another study as `with_lost`."""
         self.with_lost, everyone._seen = everyone, self
-        described = everyone._people.description
-        everyone.multiple = (described.n + described.lost) / len(everyone.sample)
 
     @property
     def z(self) -> Target:
@@ -69,7 +70,7 @@ class CrossFit(Splits):
 
     def _axis(self, axis: str) -> Target:
         role = AXES[axis]
-        variable: Variable = getattr(self._people.description, role)
+        variable: Variable = getattr(self.people.description, role)
         if len(variable):
             return Target(variable.name, attrgetter(axis), len(variable))
         if role == "instrument":
@@ -90,14 +91,14 @@ class CrossFit(Splits):
 
     def event(self, levels: Iterable[int]) -> Target:
         """Return whether the outcome has one of the levels at some positions."""
-        chosen, outcome = sorted(set(levels)), self._people.description.outcome
+        chosen, outcome = sorted(set(levels)), self.people.description.outcome
         if self.y.levels == 2 and chosen == [1]:
             return self.y
         return Target(" or ".join(map(outcome.phrase, chosen)), partial(_has_level, chosen), 2)
 
     def above(self, threshold: float) -> Target:
         """Return whether the outcome's value is above a threshold."""
-        name = self._people.description.outcome.name
+        name = self.people.description.outcome.name
         return Target(f"{name} > {float(threshold)!r}", partial(_is_above, self.number(name), threshold), 2)
 
     def fit(self, target: Target, given: Sequence[Target] = (), without: Iterable[str] = ()) -> Fit:
@@ -115,7 +116,7 @@ class CrossFit(Splits):
     def _make(
         self, target: Target, given: Sequence[Target], learner: Learner, without: tuple[str, ...] = ()
     ) -> Fit:
-        described, key = self._people.description, _key(target, given)[:2]
+        described, key = self.people.description, _key(target, given)[:2]
         small = self.learns and any(factor.small for factor in self.factors)
         if key == (described.instrument.name, ()) and (described.randomized or small):
             lottery = described.fixed_effects if described.randomized else None
@@ -128,7 +129,7 @@ class CrossFit(Splits):
         """Return the default's fit, and then the user's if it holds its own, or else the default's again."""
         key = _key(target, given)
         if key not in self._contests:
-            default = preferred = self._make(target, given, Default(not self._people.description.linear))
+            default = preferred = self._make(target, given, Default(not self.people.description.linear))
             if (own := self.learners.own(target)) and not isinstance(default, Propensity):
                 preferred = self._make(target, given, own)
                 if not self.learners.checked:
@@ -146,7 +147,7 @@ class CrossFit(Splits):
         """
         given: list[Target] = []
         for axis, role in AXES.items():
-            variable: Variable = getattr(self._people.description, role)
+            variable: Variable = getattr(self.people.description, role)
             if len(variable) or variable.name in self.sample.numbers:
                 target = self._axis(axis) if len(variable) else self.number(variable.name)
                 self._contest(target, given)
@@ -169,7 +170,7 @@ class CrossFit(Splits):
 
     def covariate_group(self, names: str | Iterable[str]) -> tuple[str, ...]:
         """Return the covariates named, and then those that are transforms of them."""
-        return with_transforms(self.sample, self._people.description.covariates, names)
+        return with_transforms(self.sample, self.people.description.covariates, names)
 
     def benchmark(
         self, names: str | Iterable[str], *, treatment: Target | None = None, outcome: Target | None = None
@@ -188,7 +189,7 @@ class CrossFit(Splits):
 
     def _in_levels(self, axis: str) -> Target:
         """Return an axis, or the quintiles of a continuous one, which keep most of what can be known about it."""
-        variable: Variable = getattr(self._people.description, AXES[axis])
+        variable: Variable = getattr(self.people.description, AXES[axis])
         if len(variable):
             return self._axis(axis)
         number = self.number(variable.name)
@@ -196,20 +197,25 @@ class CrossFit(Splits):
         return Target(f"the quintile of {variable.name}", partial(_bin, number, cuts), len(cuts) + 1)
 
     @property
+    def unfitted(self) -> Description:
+        """The study's variables, for an answer that needs no folds."""
+        described, empty = self.people.description, self.empty_by_design
+        return replace(described, fitted_rows=described.n, empty_by_design=empty if empty.any() else None)
+
+    @property
     def description(self) -> Description:
         """The study's variables, and the learners chosen so far."""
-        described = self._people.description
+        described = self.unfitted
         arms = self._fits.get((described.instrument.name, (), ())) if len(described.instrument) > 1 else None
         chosen = {_phrase(key): fit.learner for key, fit in sorted(self._fits.items()) if not key[2]}
         return replace(
             described,
+            notes=(*described.notes, *self._folds.notes),
             folds=self.folds,
             repeats=self.repeats,
             fitted_rows=len(self.sample),
-            empty_by_design=self.empty_by_design if self.empty_by_design.any() else None,
             learners=chosen if described.covariates else {},
             rejected={_phrase(key): name for key, name in sorted(self._rejected.items())},
-            checked=self.learners.checked,
             overlap=None if arms is None else overlap(self.sample, arms.predict(self.sample, 0)),
         )
 

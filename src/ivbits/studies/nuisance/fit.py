@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.core.arrays import Floats, Indices, Mask, normalised
+from ivbits.core.parallel import one_thread
 from ivbits.data.rows import Rows
 from ivbits.studies.nuisance.learners import leftovers
 from ivbits.studies.nuisance.learners.features import Features
@@ -21,7 +21,6 @@ from ivbits.studies.nuisance.splits import Splits
 # Held-out predictions for the sample are kept if they have at most this many numbers.
 _MOST_KEPT = 2_000_000
 LEAST_CHANCE = 1e-9
-_threads = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +177,7 @@ class Fit:
         seen = seen & ~np.isnan(values)
         data = learner, self._features(sample).take(seen), values[seen], sample.weight[seen]
         # More threads would round differently, and the search for dual variables magnifies that.
-        with _threads().limit(limits=1, user_api="blas"):
+        with one_thread():
             return Model(*data, binary=False) if levels is None else Chances(*data, levels)
 
     def _model(self, repeat: int, fold: int) -> Predict:

@@ -1,11 +1,11 @@
 """Splitting rows into folds, so that no model has seen a row that depends on one that it scores."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ivbits.core.arrays import Indices, Mask
 from ivbits.data.rows import Rows
+from ivbits.data.rows.people import People
+from ivbits.inference.variance import spread_over
 
 # With two ways, each is cut into this many parts. A fold is a pair of parts, and its model sees neither
 # (Chiang, Kato, Ma and Sasaki, 2022).
@@ -17,21 +17,16 @@ _MOST_UNLEARNT = 0.05
 class Folds:
     """Repeated random splits. A row outside the sample gets a fold too: its cluster's, if it has one.
 
-    Args:
-        ways: The columns of `Rows.clusters` to keep whole.
-        strata: If there are none, levels of the sample's rows that should each be spread over the folds.
+    Attributes:
+        notes: On any way of clustering that the folds cannot keep whole.
     """
 
-    def __init__(
-        self,
-        sample: Rows,
-        ways: Sequence[int],
-        strata: Indices,
-        folds: int,
-        repeats: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._ways, self.asked, self.repeats = list(ways), folds, repeats
+    def __init__(self, people: People, folds: int, repeats: int, rng: np.random.Generator) -> None:
+        sample, (ways, self.notes) = people.store.sample, _kept_whole(people)
+        self._ways, self.asked, self.repeats = ways, folds, repeats
+        # The rows of a level of the largest fixed effect must be in different folds to predict each other.
+        largest = max(people.always_levels, key=people.sizes.__getitem__, default=None)
+        strata = sample.serial * 0 if largest is None else sample.levels[largest] + 1
         seen = [np.unique(units) for units in self._units(sample)]
         most = folds if len(seen) == 1 else min(folds, _MOST_PARTS_OF_TWO_WAYS)
         self._parts = [min(most, len(units)) for units in seen]
@@ -42,7 +37,7 @@ class Folds:
             [_deal(one, parts, rng) for one, parts in zip(groups, self._parts, strict=True)]
             for _ in range(repeats)
         ]
-        self._of_sample = [self._parts_of(sample, repeat) for repeat in range(repeats)]
+        self._sample, self._of_sample = sample, [self._parts_of(sample, repeat) for repeat in range(repeats)]
 
     def _units(self, rows: Rows) -> list[Indices]:
         return [rows.clusters[:, way] for way in self._ways] or [rows.serial]
@@ -61,7 +56,8 @@ class Folds:
 
     def of(self, rows: Rows, repeat: int) -> Indices:
         """Return each row's fold."""
-        return np.asarray(np.ravel_multi_index(self._parts_of(rows, repeat), self._parts))
+        parts = self._of_sample[repeat] if rows is self._sample else self._parts_of(rows, repeat)
+        return np.asarray(np.ravel_multi_index(parts, self._parts))
 
     def training(self, repeat: int, fold: int) -> Mask:
         """Return the rows of the sample that a fold's model may see. A lone fold sees them all."""
@@ -77,7 +73,23 @@ def _deal(strata: Indices, parts: int, rng: np.random.Generator) -> Indices:
     return dealt
 
 
-def is_nested(level: Indices, clusters: Indices) -> bool:
-    """Whether a variable's levels often lie within one cluster, so that no other cluster can teach their effects."""
-    spread = np.bincount(np.unique((level + 1) << 32 | clusters) >> 32)
-    return bool((spread[level + 1] == 1).mean() > _MOST_UNLEARNT)
+def _kept_whole(people: People) -> tuple[list[int], list[str]]:
+    """Return the ways of clustering that the folds can keep whole, and a note on each other.
+
+    They cannot if a variable's levels often lie within one cluster, so that no other can teach their effects.
+    """
+    described, sample, ways, notes = people.description, people.store.sample, [], []
+    arms = {described.instrument.name: sample.z} if "z" in sample.axes else {}
+    for way, name in enumerate(described.clusters):
+        # Whole numbers that name the clusters are codes.
+        levels = {one: sample.levels[one] for one in people.sizes if one in (*people.always_levels, name)}
+        for nested, level in (levels | arms).items():
+            if (spread_over(level + 1, sample.clusters[:, way])[level + 1] == 1).mean() > _MOST_UNLEARNT:
+                notes.append(
+                    f"The effects of {nested} can be learnt only within clusters of {name}, so the folds split "
+                    "those clusters. The sampling error still allows for them."
+                )
+                break
+        else:
+            ways.append(way)
+    return ways, notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from ivbits.core.arrays import Indices, Mask
 from ivbits.data.rows import Rows
 from ivbits.data.rows.people import People
+from ivbits.data.rows.store import joined
 from ivbits.inference.mean import Estimate, Mean, pooled
 from ivbits.inference.variance import spread_over
 from ivbits.studies.nuisance.folds import Folds
@@ -22,33 +24,62 @@ class Splits:
     """Rows, split into folds once or more.
 
     Attributes:
-        sample: The rows that are in memory, which the models learn from. They are all the rows of most studies.
         variables: Each column's levels, by its name. A continuous column has none.
         numeric, always_levels: The covariates that are used as numbers, and those whose every level has an effect.
-        parts: The number of folds that was asked for.
-        learns: Whether there are learners whose error is allowed for. An unchecked one is taken to be right.
-        multiple: How many rows the study has for each in its sample.
     """
 
-    def __init__(self, people: People, folds: Folds, checked: bool) -> None:
-        self._people, self._folds, self._coding = people, folds, Coding(people)
-        self.numeric, self.always_levels, self.parts = people.numeric, people.always_levels, folds.asked
-        self.sample, self.variables = people.store.sample, people.variables
-        self.folds, self.repeats, self.factors = folds.count, folds.repeats, self._coding.factors
-        self.learns = checked and bool(self._coding.columns or self.factors)
-        self.multiple = people.description.n / len(self.sample)
-        self._sample_features = self._coding.features(self.sample)
-        self._latest = self.sample, self._sample_features
+    def __init__(self, people: People, split: Callable[[], Folds]) -> None:
+        self.people, self._split = people, split
+        self.numeric, self.always_levels, self.variables = (
+            people.numeric,
+            people.always_levels,
+            people.variables,
+        )
+        self._latest: tuple[Rows, Features] | None = None
+
+    @cached_property
+    def sample(self) -> Rows:
+        """The rows that the models learn from. They are all the rows of most studies."""
+        return self.people.store.sample
+
+    @cached_property
+    def _folds(self) -> Folds:
+        return self._split()
+
+    @cached_property
+    def _coding(self) -> Coding:
+        return Coding(self.people)
+
+    @cached_property
+    def _sample_features(self) -> Features:
+        return self._coding.features(self.sample)
+
+    folds, repeats, parts = (property(attrgetter(f"_folds.{name}")) for name in ("count", "repeats", "asked"))
+    factors = property(attrgetter("_coding.factors"))
+
+    @property
+    def learns(self) -> bool:
+        """Whether there are learners whose error is allowed for. An unchecked one is taken to be right."""
+        return self.people.description.checked and bool(self._coding.columns or self.factors)
+
+    @property
+    def multiple(self) -> float:
+        """How many rows the study has for each in its sample."""
+        return self.people.store.people / len(self.sample)
 
     @property
     def can_miss_terms(self) -> bool:
         """Whether such a learner could miss a curve or a product, which a lone covariate with levels lacks."""
         curved = any(column.curves for column in self._coding.columns)
-        return self.learns and (curved or len({*self.numeric, *self._people.sizes}) > 1)
+        return self.learns and (curved or len({*self.numeric, *self.people.sizes}) > 1)
 
     def batches(self) -> Iterator[Rows]:
         """Yield every row once, starting with the `sample`."""
-        return map(self._folds.pieces, self._people.store)
+        return map(self._folds.pieces, self.people.store)
+
+    def all_rows(self) -> Rows:
+        """Return the `batches` as one."""
+        return joined(self.batches()) if self.people.store.is_large else self.sample
 
     def fold_of(self, rows: Rows, repeat: int) -> Indices:
         """Return each row's fold in one split."""
@@ -61,7 +92,7 @@ class Splits:
     def mean(self, score: Callable[[Rows, int], ArrayLike]) -> Estimate:
         """Return the mean over all rows and splits of `score(rows, repeat)`, with axes (row) or (row, score)."""
         means = [Mean() for _ in range(self.repeats)]
-        described = self._people.description
+        described = self.people.description
         stratified = described.outcome_rate is not None and not described.clusters
         for rows in self.batches():
             for repeat, mean in enumerate(means):
@@ -74,7 +105,7 @@ class Splits:
         if rows is self.sample:
             return self._sample_features
         latest = self._latest
-        if rows is not latest[0]:
+        if latest is None or rows is not latest[0]:
             latest = self._latest = rows, self._coding.features(rows)
         return latest[1]
 
