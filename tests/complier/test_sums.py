@@ -31,7 +31,9 @@ def drawn(rows=6000):
         }
     )
     hidden = rng.normal(size=rows) * (1 + frame.z) + np.cos(firm)
-    frame = frame.assign(miles=frame.z + frame.v + rng.normal(size=rows), twice=2 * frame.v + 1, size=np.cos(firm))
+    frame = frame.assign(
+        miles=frame.z + frame.v + rng.normal(size=rows), twice=2 * frame.v + 1, size=np.cos(firm)
+    )
     frame = frame.assign(x=1 * (2 * frame.z + hidden > 1), dose=frame.miles + hidden, coded=7 - 2 * frame.z)
     return frame.assign(y=frame.x + frame.dose / 2 + frame.v + hidden + frame.year / 10)
 
@@ -138,7 +140,9 @@ def test_a_leniency_is_still_recognised(monkeypatch, cluster):
     monkeypatch.setattr(summed, "FEWEST_ROWS", 0)
     own = ROWS.groupby("firm").x
     rows = ROWS.assign(leniency=(own.transform("sum") - ROWS.x) / (own.transform("size") - 1))
-    found = ivbits.complier_effect(ivbits.adjust(rows, formula="y ~ v | state | x ~ leniency", cluster=cluster))
+    found = ivbits.complier_effect(
+        ivbits.adjust(rows, formula="y ~ v | state | x ~ leniency", cluster=cluster)
+    )
     assert (found.judges, found.leniency) == (cluster, cluster is None)
 
 

@@ -9,6 +9,8 @@ from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar, cast
 
+from ivbits.core.progress import advance
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -40,6 +42,7 @@ def share_out(tasks: Sequence[Callable[[], Value]]) -> list[Value]:
     def take() -> None:
         for place in places:
             found[place] = tasks[place]()
+            advance()
 
     pool, helpers = _threads(os.getpid())
     helping = [pool.submit(take) for _ in range(min(helpers, len(tasks) - 1))]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from ivbits.core.arrays import Floats
+from ivbits.core.progress import advance
 from ivbits.data.rows import Rows
 from ivbits.inference.mean import Estimate, Mean, pooled
 from ivbits.studies.method import Goal, Limit, Method, Rule
@@ -98,6 +99,7 @@ def estimated(study: CrossFit, requests: Sequence[Request]) -> list[LowerBound]:
     means = [[(Mean(rule.allowance), Mean()) for _ in range(study.repeats)] for rule in rules]
     for rows in study.batches():
         for repeat in range(study.repeats):
+            advance()
             for request, rule, mean in zip(requests, rules, means, strict=True):
                 (everyone, within), terms = mean[repeat], _terms(request, rule, rows, repeat)
                 everyone.add(rows, terms)

@@ -103,7 +103,8 @@ def _benchmarks(problem: Estimates) -> dict[str, tuple[tuple[str, ...], Influenc
     ):
         group = study.covariate_group(names)
         with suppress(InputError):
-            found[", ".join(group[: len(names)])] = group, study.benchmark(group).influence
+            if names == tuple(like or ()) or study.may_matter(group):
+                found[", ".join(group[: len(names)])] = group, study.benchmark(group).influence
     return dict(found)
 
 

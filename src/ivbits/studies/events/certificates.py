@@ -9,12 +9,14 @@ A *block* is a set of cells over which q sums to one: an arm if the instrument i
 """
 
 from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
+from itertools import chain, repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices, normalised
+from ivbits.core.parallel import share_out
 from ivbits.studies.events.groups import Chances, Groups
 from ivbits.studies.events.search import Setting, mix
 from ivbits.tables.influence.pricing import Costs, least_cost, log, tables_last
@@ -24,7 +26,7 @@ from ivbits.tables.model.assumptions import MonotoneResponse
 _UNSEEN_PEOPLE = 2.0
 # Certificates are sought, and proven, to this share of the margin of error.
 _GAP = 0.015
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE, _TABLES_AT_ONCE = 2**17, 10
 
 
 class Proposal(NamedTuple):
@@ -84,9 +86,12 @@ class Objective:
         # Axes (group, state, z, x).
         people = np.zeros((count, cells[0].size + 3, arms, treatments))
         chances, weights = people[:, :, 0].copy(), people[:, :, 0, 0].copy()
-        values = [
-            *map(mix, tables, softness / (2 * self.caution), cells, repeat(setting), people, chances, weights)
+        each = [*zip(tables, softness / (2 * self.caution), cells, repeat(setting), people, chances, weights)]
+        some = [
+            partial(list, starmap(mix, each[at : at + _TABLES_AT_ONCE]))
+            for at in range(0, count, _TABLES_AT_ONCE)
         ]
+        values = [*chain(*share_out(some))]
         (for_z, for_x, for_y), whole = centres.logs, log(people.sum(axis=3, keepdims=True))
         response = np.stack([1 - chances, chances], axis=3)[:, :, None]
         parts = (

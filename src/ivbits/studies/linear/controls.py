@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -13,9 +14,10 @@ from ivbits.complier.anderson_rubin import Bias
 from ivbits.complier.estimator import Design, Moment
 from ivbits.complier.projection import Columns, Projection
 from ivbits.core.arrays import Floats, Indices
+from ivbits.core.parallel import share_out
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import SMALL_BLOCK, is_function, renumbered, spread_over
-from ivbits.studies.linear.learners import Learner, Lesson, Predict
+from ivbits.studies.linear.learners import DEFAULT, Learner, Lesson, Predict
 from ivbits.studies.nuisance.learners import leftovers
 from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.shared_error import beyond_noise
@@ -102,13 +104,17 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
 
     def fit(names: Collection[str], repeat: int) -> list[list[Predict | None]]:
         """Return a model for each fold and learner."""
-        models, fold, seed = [], splits[repeat], school.seed + repeat
-        for held in range(fold.max() + 1):
-            seen = (fold[first] != held) | (not fold.any())
+        fold, seed = splits[repeat], school.seed + repeat
+
+        def of_fold(held: int) -> list[Predict | None]:
+            seen = np.flatnonzero((fold[first] != held) | (not fold.any()))
             own = Projection(controls.sample.part(seen), controls.columns.part(seen))
             lesson = Lesson(features.take(seen), own, targets[seen], own.residuals(left[seen]), seed, codes)
-            models.append([school.learners[name](lesson) for name in names])
-        return models
+            return [school.learners[name](lesson) for name in names]
+
+        tasks = [partial(of_fold, held) for held in range(fold.max() + 1)]
+        # A user's estimator has its own ways to use the cores.
+        return share_out(tasks) if {*names} <= DEFAULT.keys() else [task() for task in tasks]
 
     splits = [
         dealt(parts, school.taught, school.folds, rng) for _ in range(min(school.repeats, _MOST_REPEATS))

@@ -118,15 +118,15 @@ def rules(lesson: Lesson) -> Predict:
     places, targets = lesson.features.places, lesson.controls.effects.residuals(lesson.targets)
     rows, rng = min(len(places), _MOST_ROWS_FOR_A_TREE), np.random.RandomState(lesson.seed)
     leaves = round(rows ** (1 / 3)) + 1
-    options = {"max_leaf_nodes": leaves, "min_samples_leaf": _LEAST_IN_A_LEAF, "max_features": _COLUMNS_TRIED}
+    options = {"max_leaf_nodes": leaves, "max_features": _COLUMNS_TRIED, "random_state": rng}
+    options["min_weight_fraction_leaf"], trees = min(_LEAST_IN_A_LEAF / rows, 0.5), []
     # A forest's own checks take longer than trees this small.
     with config_context(skip_parameter_validation=True):
-        trees = [
-            DecisionTreeRegressor(**options, random_state=rng).fit(
-                places[drawn], targets[drawn], check_input=False
+        for drawn in rng.randint(len(places), size=(_LEAVES_IN_ALL // leaves, rows)):
+            some, times = np.unique(drawn, return_counts=True)
+            trees.append(
+                DecisionTreeRegressor(**options).fit(places[some], targets[some], times, check_input=False)
             )
-            for drawn in rng.randint(len(places), size=(_LEAVES_IN_ALL // leaves, rows))
-        ]
 
     def boxes(some: Features) -> Floats:
         return np.hstack(

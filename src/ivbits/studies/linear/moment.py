@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, is_s
 from ivbits.complier.projection import Columns
 from ivbits.core.arrays import Floats, Indices, Pair, columns_of
 from ivbits.core.follow_up import UNSEEN, pseudo_name
+from ivbits.core.parallel import one_thread
 from ivbits.core.sizes import FEWEST_SHOWN
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS
 from ivbits.data.rows.store import Held, Rows, joined
 from ivbits.errors import InputError, Parameter
-from ivbits.results.complier import ComplierEffect
+from ivbits.results.complier import ComplierEffect, Units
 from ivbits.studies.linear import instruments, learners
 from ivbits.studies.linear.controls import Schooling, dealt, kept_whole, learn
 from ivbits.studies.linear.design import (
@@ -35,6 +37,7 @@ from ivbits.studies.nuisance.learners.features import Features
 # Of more instruments than this, as of variants, none is taken to be a rule.
 _MOST_RULES, _MOST_ROWS_FOR_A_RULE = 8, 5000
 _MOST_NAMED, _MOST_SITES = 12, 100
+_KEPT: WeakKeyDictionary[CrossFit, tuple[dict[Units, Design], dict[Design, Fitted]]] = WeakKeyDictionary()
 
 
 class StudyModel(Model):
@@ -50,6 +53,9 @@ class StudyModel(Model):
         # The many levels of an instrument are probed at random, which must not depend on the order of a file.
         self._as_given = not in_order and all(len(one) <= FEW_LEVELS for one in stated.instruments)
         self.described = study.unfitted if stated.linear else study.description
+        # Learners are dear, so a study keeps what they found, unless that would hold the rows of a large one.
+        kept = not (stated.linear or self._store.is_large)
+        self._designs, self._fits = _KEPT.setdefault(study, ({}, {})) if kept else ({}, {})
 
     @cached_property
     def _rows(self) -> Rows:
@@ -72,9 +78,14 @@ class StudyModel(Model):
 
     def design(self, coding: Coding | None = None) -> Design:
         """With a coding, the instrument must vary, and be what it is taken for."""
-        described, rows = self.described, self._rows
         if coding is None:
             return self.linear()
+        if coding.units not in self._designs:
+            self._designs[coding.units] = self._checked(coding)
+        return self._designs[coding.units]
+
+    def _checked(self, coding: Coding) -> Design:
+        described, rows = self.described, self._rows
         responses = responses_of(coding, rows)
         if self._pseudo:
             responses[0] = np.sum([rows.numbers[pseudo_name(at)] for at in coding.units.events], axis=0)
@@ -105,6 +116,13 @@ class StudyModel(Model):
         Taking the controls out of a leave-out mean puts the row's own treatment back in. If the judges are not among
         the clusters, that can only be allowed for.
         """
+        if rows is None and design in self._designs.values():
+            if design not in self._fits:
+                self._fits[design] = self._fit(design, None)
+            return self._fits[design]
+        return self._fit(design, rows)
+
+    def _fit(self, design: Design, rows: Indices | None) -> Fitted:
         treatment, judges = treatment_of(self.described, self._rows), None
         if (found := instruments.judges_of(design, treatment)) is not None:
             design = replace(design, instruments=Columns.of(treatment, found[1]))
@@ -190,7 +208,8 @@ def _fitted(
         school = school if rows is None else school.part(rows)
         if school.allows:
             refuse_rules(study, design, school)
-        learnt = learn(design, moment := moment_of(design), school)
+        with one_thread():
+            learnt = learn(design, moment := moment_of(design), school)
         moment = learnt.allowing(moment if learnt.design is design else moment_of(learnt.design))
     except NoVariation:
         raise _needs_a_form(study.description.instrument.name, study.description.covariates) from None

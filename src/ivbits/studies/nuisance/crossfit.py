@@ -9,12 +9,12 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices, Mask
 from ivbits.core.description import Description
-from ivbits.core.variable import Variable
+from ivbits.core.variable import Variable, as_list
 from ivbits.data.rows import Rows
 from ivbits.data.rows.people import People
 from ivbits.data.rows.store import AXES
 from ivbits.errors import InputError, Parameter
-from ivbits.studies.benchmark import Yardstick, with_transforms
+from ivbits.studies.benchmark import Yardstick, shows_a_gain, with_transforms
 from ivbits.studies.nuisance.fit import Fit, Target
 from ivbits.studies.nuisance.folds import Folds
 from ivbits.studies.nuisance.learners.choice import Learners, loses
@@ -46,6 +46,7 @@ class CrossFit(Splits):
         self.possible: Mask = np.asarray(~self.empty_by_design.all(axis=2))
         self._fits: dict[_Key, Fit] = {}
         self._contests: dict[_Key, tuple[Fit, Fit]] = {}
+        self._groups: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._rejected: dict[_Key, str] = {}
         self._yardsticks: dict[tuple[object, ...], Yardstick] = {}
 
@@ -123,7 +124,7 @@ class CrossFit(Splits):
             return Propensity(self, target, without, Default(not described.linear), lottery)
         designed = key == (described.treatment.name, (described.instrument.name,))
         possible = self.possible if designed and not self.possible.all() else None
-        return Fit(self, target, tuple(given), without, learner, possible)
+        return Fit(self, target, tuple(given), without, learner, possible, self._fits.get((*key, ())))
 
     def _contest(self, target: Target, given: Sequence[Target]) -> tuple[Fit, Fit]:
         """Return the default's fit, and then the user's if it holds its own, or else the default's again."""
@@ -170,22 +171,27 @@ class CrossFit(Splits):
 
     def covariate_group(self, names: str | Iterable[str]) -> tuple[str, ...]:
         """Return the covariates named, and then those that are transforms of them."""
-        return with_transforms(self.sample, self.people.description.covariates, names)
+        if (key := tuple(as_list(names))) not in self._groups:
+            self._groups[key] = with_transforms(self.sample, self.people.description.covariates, key)
+        return self._groups[key]
 
-    def benchmark(
-        self, names: str | Iterable[str], *, treatment: Target | None = None, outcome: Target | None = None
-    ) -> Yardstick:
+    def benchmark(self, names: str | Iterable[str]) -> Yardstick:
         """Measure some covariates' influence on the instrument, and on a treatment and an outcome with levels."""
         if self._seen is not None:
-            return self._seen.benchmark(names, treatment=treatment, outcome=outcome)
-        group = self.covariate_group(names)
-        x, y = treatment or self._in_levels("x"), outcome or self._in_levels("y")
-        key = group, x.name, y.name
-        if key not in self._yardsticks:
-            order = (self.z, ()), (x, (self.z,)), (y, (self.z, x))
-            fits = [(self.fit(one, given), self.fit(one, given, group)) for one, given in order]
-            self._yardsticks[key] = Yardstick(self, group, fits)
-        return self._yardsticks[key]
+            return self._seen.benchmark(names)
+        if (group := self.covariate_group(names)) not in self._yardsticks:
+            self._yardsticks[group] = Yardstick(self, group, self._with_and_without(group))
+        return self._yardsticks[group]
+
+    def may_matter(self, group: tuple[str, ...]) -> bool:
+        """Say whether the first split shows any sign of some covariates' influence, which spares fitting the rest."""
+        study = self._seen or self
+        return shows_a_gain(study, study._with_and_without(group))
+
+    def _with_and_without(self, group: tuple[str, ...]) -> list[tuple[Fit, Fit]]:
+        x, y = self._in_levels("x"), self._in_levels("y")
+        order = (self.z, ()), (x, (self.z,)), (y, (self.z, x))
+        return [(self.fit(one, given), self.fit(one, given, group)) for one, given in order]
 
     def _in_levels(self, axis: str) -> Target:
         """Return an axis, or the quintiles of a continuous one, which keep most of what can be known about it."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.core.arrays import Floats, Indices, Mask, normalised
-from ivbits.core.parallel import one_thread
+from ivbits.core.parallel import one_thread, share_out
 from ivbits.data.rows import Rows
 from ivbits.studies.nuisance.learners import leftovers
 from ivbits.studies.nuisance.learners.features import Features
@@ -20,6 +20,7 @@ from ivbits.studies.nuisance.splits import Splits
 
 # Held-out predictions for the sample are kept if they have at most this many numbers.
 _MOST_KEPT = 2_000_000
+_ROWS_FOR_THREADS = 4000
 LEAST_CHANCE = 1e-9
 
 
@@ -46,6 +47,7 @@ class Fit:
     Args:
         without: The covariates to leave out.
         possible: The target's levels that the design allows. Axes (cell of `given`, level).
+        full: The default learner's fit with all the covariates, from whose models these start.
 
     Attributes:
         known: Whether the predictions are exact, so that they leave no bias.
@@ -61,12 +63,14 @@ class Fit:
         without: tuple[str, ...],
         learner: Learner,
         possible: Mask | None = None,
+        full: "Fit | None" = None,
     ) -> None:
         self._study, self.target, self.given, self.without = study, target, given, without
         self.chosen, self.learner, self._possible = learner, learner.name, possible
+        self._full = full if without and isinstance(learner, Default) else None
         self._shape = tuple(one.levels or 0 for one in given)
         self._last = () if target.levels is None else (target.levels,)
-        self._models: dict[tuple[int, int], Predict] = {}
+        self._models: dict[int, list[Predict]] = {}
         self._kept: dict[tuple[int, bool], Floats] = {}
 
     def predict(self, rows: Rows, repeat: int) -> Floats:
@@ -141,9 +145,9 @@ class Fit:
         The smoothers follow a model of the whole sample, which is the same whatever the splits.
         """
         study, sample, features = self._study, self._study.sample, self._features(self._study.sample)
-        model = self._fitted(
-            self.chosen if isinstance(self.chosen, Default) else Default(), sample.weight > 0
-        )
+        with one_thread():
+            learner = self.chosen if isinstance(self.chosen, Default) else Default()
+            model = self._fitted(learner, features, sample.weight > 0)
         small = [factor.small for factor in features.factors]
         fitted = self._cells(model, replace(features, codes=np.where(small, -1, features.codes)), own=False)
         fitted = fitted.mean(axis=1)[:, len(self._last) :]
@@ -169,21 +173,34 @@ class Fit:
         cell: Indices | int = 0
         for one, size in zip(self.given, self._shape, strict=True):
             cell = cell * size + np.asarray(one.values(rows), np.intp)
-        return self._study.features(rows).without(self.without).in_cell(cell, math.prod(self._shape))
+        features = self._study.features(rows)
+        features = features.blanked(self.without) if self._full else features.without(self.without)
+        return features.in_cell(cell, math.prod(self._shape))
 
-    def _fitted(self, learner: Learner, seen: Mask) -> Predict:
+    def _fitted(
+        self, learner: Learner, features: Features, seen: Mask, start: Predict | None = None
+    ) -> Predict:
         sample, levels = self._study.sample, self.target.levels
         values = self._values(sample)
-        seen = seen & ~np.isnan(values)
-        data = learner, self._features(sample).take(seen), values[seen], sample.weight[seen]
-        # More threads would round differently, and the search for dual variables magnifies that.
-        with one_thread():
-            return Model(*data, binary=False) if levels is None else Chances(*data, levels)
+        rows = np.flatnonzero(seen & ~np.isnan(values))
+        data = learner, features.take(rows), values[rows], sample.weight[rows], start
+        return Model(*data, binary=False) if levels is None else Chances(*data, levels)
 
-    def _model(self, repeat: int, fold: int) -> Predict:
-        if (repeat, fold) not in self._models:
-            self._models[repeat, fold] = self._fitted(self.chosen, self._study.training(repeat, fold))
-        return self._models[repeat, fold]
+    def _models_of(self, repeat: int) -> list[Predict]:
+        if repeat not in self._models:
+            study, features = self._study, self._features(self._study.sample)
+            starts = self._full._models_of(repeat) if self._full else [None] * study.folds
+            tasks = [
+                partial(self._fitted, self.chosen, features, study.training(repeat, fold), start)
+                for fold, start in enumerate(starts)
+            ]
+            # A user's estimator has its own ways to use the cores.
+            shared = isinstance(self.chosen, Default) and (
+                not self._full or len(features) > _ROWS_FOR_THREADS
+            )
+            with one_thread():
+                self._models[repeat] = share_out(tasks) if shared else [task() for task in tasks]
+        return self._models[repeat]
 
     def _cells(self, model: Predict, features: Features, *, own: bool) -> Floats:
         """Return predictions with axes (row, cell, level), where `own` leaves one cell."""
@@ -194,7 +211,7 @@ class Fit:
         return np.stack(found, axis=1)
 
     def _in_sample(self, repeat: int, fold: int) -> Floats:
-        return self._cells(self._model(repeat, fold), self._features(self._study.sample), own=True)
+        return self._cells(self._models_of(repeat)[fold], self._features(self._study.sample), own=True)
 
     def _held_out(self, rows: Rows, repeat: int, *, own: bool) -> Floats:
         """Predict each row by the model that never saw it.
@@ -211,9 +228,9 @@ class Fit:
         for factor, codes in zip(features.factors, features.codes.T, strict=True):
             codes[study.tiny[factor.covariate][codes] & bool(self.given and self._last)] = -1
         predicted = np.empty((len(rows), 1 if own else features.cells, self.target.levels or 1))
-        for fold in np.unique(folds).tolist():
+        for fold in np.flatnonzero(np.bincount(folds)).tolist():
             held = folds == fold
-            predicted[held] = self._cells(self._model(repeat, fold), features.take(held), own=own)
+            predicted[held] = self._cells(self._models_of(repeat)[fold], features.take(held), own=own)
         if rows is study.sample and predicted.size <= _MOST_KEPT:
             predicted.flags.writeable = False
             self._kept[repeat, own] = predicted

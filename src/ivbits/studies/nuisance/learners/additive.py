@@ -29,12 +29,23 @@ _NEWTON_STEPS, _NEWTON_TOLERANCE, _HALVINGS = 30, 2e-3, 20
 
 
 class Additive:
-    """A fitted model of the chance of a binary target, or of the mean of any other."""
+    """A fitted model of the chance of a binary target, or of the mean of any other.
+
+    With a `start` that was fitted to the same rows, it has that one's terms already, and grows no tree of its own.
+    """
 
     def __init__(
-        self, features: Features, target: Floats, weight: Floats, *, binary: bool, grows: bool
+        self,
+        features: Features,
+        target: Floats,
+        weight: Floats,
+        *,
+        binary: bool,
+        grows: bool,
+        start: "Additive | None" = None,
     ) -> None:
-        self._binary, self._terms = binary, Terms(features, weight)
+        self._binary = binary
+        self._terms: Terms = start._terms.inherited() if start else Terms(features, weight)
         self._centre, self._scale = (0.0, 1.0) if binary else (float(target.mean()), float(target.std()))
         target, fitted = (target - self._centre) / self._scale, np.zeros(len(target))
 
@@ -59,9 +70,12 @@ class Additive:
             if not self._terms.grow(features, residual):
                 break
             residual = refit()
-        if grows and self._terms.cut(features, residual, target):
+        if grows and not start and self._terms.cut(features, residual, target):
             residual = refit()
-        if grows and self._terms.bend(features, residual, self._slopes):
+        self._bent: bool = (
+            grows and (not start or start._bent) and self._terms.bend(features, residual, self._slopes)
+        )
+        if self._bent:
             refit()
 
     def __call__(self, features: Features) -> Floats:

@@ -106,6 +106,15 @@ class Features:
             codes=self.codes[:, factors],
         )
 
+    def blanked(self, covariates: Collection[str]) -> "Features":
+        """Give some covariates the same value in every row, so that they tell nothing, but keep their places."""
+        values, places, codes = self.values.copy(), self.places.copy(), self.codes.copy()
+        for at, column in enumerate(self.columns):
+            if column.covariate in covariates:
+                values[:, at], places[:, at] = 0, (len(column.knots) - 1) // 2
+        codes[:, [one.covariate in covariates for one in self.factors]] = 0
+        return replace(self, values=values, places=places, codes=codes)
+
     def dummies(self, factors: Sequence[int], scales: Floats | float = 1.0) -> Any:
         """Return a sparse matrix with a column for each level of some factors."""
         starts, codes = np.cumsum([0, *(self.factors[at].size for at in factors)]), self.codes[:, factors]

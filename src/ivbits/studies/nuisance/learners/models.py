@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,10 @@ class Default:
     def name(self) -> str:
         return "splines" if self.grows else "linear terms"
 
-    def fit(self, features: Features, target: Floats, weight: Floats, *, binary: bool) -> Predict:
-        return Additive(features, target, weight, binary=binary, grows=self.grows)
+    def fit(
+        self, features: Features, target: Floats, weight: Floats, *, binary: bool, start: Any = None
+    ) -> Predict:
+        return Additive(features, target, weight, binary=binary, grows=self.grows, start=start)
 
 
 Learner = Default | Estimator
@@ -35,10 +38,18 @@ class Model:
 
     A cell in which the target never varies teaches nothing about the others, as when no one in a control arm is
     treated. It gets a constant. A chance is never nearer to 0 or 1 than the rows can show.
+    The default learner can `start` from a model of the same rows.
     """
 
     def __init__(
-        self, learner: Learner, features: Features, target: Floats, weight: Floats, *, binary: bool
+        self,
+        learner: Learner,
+        features: Features,
+        target: Floats,
+        weight: Floats,
+        start: Any,
+        *,
+        binary: bool,
     ) -> None:
         rows, totals = (np.bincount(features.cell, one, features.cells) for one in (None, weight))
         prior = 0.5 if binary or not len(target) else np.average(target, weights=weight)
@@ -56,9 +67,8 @@ class Model:
         if self._learned.any():
             used = self._learned[features.cell]
             features = features if used.all() else features.take(used)
-            self._predict = learner.fit(
-                features, target[used], weight[used] / weight[used].mean(), binary=binary
-            )
+            options = {"binary": binary} | ({"start": start._predict} if start else {})
+            self._predict = learner.fit(features, target[used], weight[used] / weight[used].mean(), **options)
 
     def __call__(self, features: Features) -> Floats:
         value: Floats = self._constants[features.cell]
@@ -72,18 +82,21 @@ class Chances:
     """A model of the chances of some levels: which half of them a row is in, and so on within each half."""
 
     def __init__(
-        self, learner: Learner, features: Features, level: Indices, weight: Floats, size: int
+        self, learner: Learner, features: Features, level: Indices, weight: Floats, start: Any, size: int
     ) -> None:
         middle, self._halves = size // 2, []
         if middle:
             upper = level >= middle
-            self._upper = Model(learner, features, upper.astype(float), weight, binary=True)
+            self._upper = Model(
+                learner, features, upper.astype(float), weight, start and start._upper, binary=True
+            )
             self._halves = [
                 Chances(
                     learner,
                     features.take(rows) if count > 1 else features,
                     level[rows] - first,
                     weight[rows],
+                    start and start._halves[first > 0],
                     count,
                 )
                 for rows, first, count in ((~upper, 0, middle), (upper, middle, size - middle))

@@ -4,6 +4,7 @@ What a model misses in both the instrument and the outcome is bias, while its no
 first term must be clear of noise, and a finer one of the same kind needs much less.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -71,6 +72,12 @@ class Terms:
         tail = min(_TAIL_ROWS, len(features) // _ROWS_FOR_A_TERM)
         self._body = np.partition(features.places, (tail, -1 - tail), axis=0)[[tail, -1 - tail]]
         self._cell_shares = np.bincount(features.cell, weight, features.cells) / weight.sum()
+
+    def inherited(self) -> "Terms":
+        """Return a copy that can grow apart. A curve in the index belongs to its slopes, and is left out."""
+        other = copy(self)
+        vars(other).update({name: copy(one) for name, one in vars(self).items()}, _index=None)
+        return other
 
     def design(self, features: Features) -> Floats:
         """Return the terms, other than the factors and the cells. Axes (row, term)."""
