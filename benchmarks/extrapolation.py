@@ -157,10 +157,10 @@ def study_of(rows: pd.DataFrame, **more: Any) -> "ivbits.Study":
 class _Vast(ivbits.Study):
     """A weighted study whose weights are taken as counts. Real counts would draw a large sample for the learners."""
 
-    def batches(self) -> Any:
-        for rows in super().batches():
-            count = rows.weight * _POPULATION / rows.weight.sum()
-            yield replace(rows, weight=count, count=count)
+    def all_rows(self) -> Any:
+        rows = super().all_rows()
+        count = rows.weight * _POPULATION / rows.weight.sum()
+        return replace(rows, weight=count, count=count)
 
 
 @_WITHOUT_SEARCH

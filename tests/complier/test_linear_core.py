@@ -138,16 +138,14 @@ def test_the_variance_takes_hc2s_and_cr2s_residuals(rows, clustered, outlier):
     assert found[:, 0] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("limit", ["projection._MOST_STEPS", "late._MOST_STEPS"])
+@pytest.mark.parametrize("limit", ["leverage._MOST_STEPS", "late._MOST_STEPS"])
 def test_what_does_not_converge_is_refused(rows, limit, monkeypatch):
     arms = rows.assign(z=rows.z + rows.other > 0, other=1 * (rows.other > 0))
-    study = ivbits.adjust(
-        arms, instrument="z", treatment="x", outcome="y", covariates="other", cluster="state"
-    )
-    assert np.isfinite(complier_effect(study).interval).all()
+    roles = {"instrument": "z", "treatment": "x", "outcome": "y", "covariates": "other", "cluster": "state"}
+    assert np.isfinite(complier_effect(ivbits.adjust(arms, **roles)).interval).all()
     monkeypatch.setattr(f"ivbits.complier.{limit}", 1)
     with pytest.raises(InputError, match=r"cannot be computed|does not converge"):
-        complier_effect(study)
+        complier_effect(ivbits.adjust(arms, **roles))
 
 
 def test_effects_too_many_to_factorise_are_absorbed_too(rows, monkeypatch):

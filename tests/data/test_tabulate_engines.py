@@ -1,7 +1,9 @@
 """Every engine gives exactly the table that pandas gives."""
 
 import os
+import pickle
 import sys
+from importlib import import_module
 
 import duckdb
 import numpy as np
@@ -10,8 +12,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ivbits import adjust, tabulate
+from benchmarks.study_speed import frame_and_formula
+from ivbits import adjust, complier_effect, tabulate
 from ivbits.data.candidates import tabulate_candidates
+from ivbits.data.counting import groups
+from ivbits.data.rows import stream
 
 
 def make_rows(size=2000):
@@ -115,6 +120,37 @@ def test_the_same_study(data):
     found, expected = (adjust(rows, **SHARED, **options) for rows in (data, ROWS))
     assert found.description.to_dict() == expected.description.to_dict()
     np.testing.assert_equal(found.sample.numbers, expected.sample.numbers)
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize("engine", ["dask_frame", "spark_frame"])
+def test_a_large_linear_study_is_summed_by_the_workers(engine, request, tmp_path, monkeypatch):
+    frame, formula = frame_and_formula(300_000, (200, 10), 1)
+    for at in range(6):
+        frame[at::6].to_parquet(tmp_path / f"{at}.parquet", index=False)
+    like = request.getfixturevalue(engine)
+    read = (
+        like.sparkSession.read.parquet
+        if engine == "spark_frame"
+        else import_module("dask.dataframe").read_parquet
+    )
+    expected = complier_effect(adjust(frame, formula=formula, cluster="f0"))
+    # All that reaches this process is a fetched count, a slice of rows, or a worker's sums.
+    seen, sliced = [], stream._on_workers
+
+    def watched(*arguments):
+        for result in sliced(*arguments):
+            seen.append(len(pickle.dumps(result)))
+            yield result
+
+    monkeypatch.setattr(stream, "_on_workers", watched)
+    monkeypatch.setattr(groups, "MOST_GROUPS", 20_000)
+    found = complier_effect(adjust(read(os.fspath(tmp_path)), formula=formula, cluster="f0"))
+    assert (found.estimate, *found.interval) == pytest.approx(
+        (expected.estimate, *expected.interval), rel=1e-9
+    )
+    assert found.two_stage.error == pytest.approx(expected.two_stage.error, rel=1e-9)
+    assert 0 < sum(seen) < frame.memory_usage().sum() / 5
 
 
 def test_the_same_candidates(data):

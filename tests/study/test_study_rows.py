@@ -137,7 +137,7 @@ def test_rows_beyond_the_sample_are_scored_by_models_that_never_saw_their_cluste
                 rows.clusters[folds == fold], study.sample.clusters[study.training(0, fold)]
             ).any()
             held = study.features(rows).take(folds == fold)
-            np.testing.assert_allclose(fit.predict(rows, 0)[folds == fold], fit._model(0, fold)(held))
+            np.testing.assert_allclose(fit.predict(rows, 0)[folds == fold], fit._models_of(0)[fold](held))
 
 
 def test_a_description_is_small_and_a_study_can_be_stored():

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from ivbits.core.numbers import rate_range
+from ivbits.core.progress import showing
 from ivbits.core.seeds import Seed, generator, whole_number
 from ivbits.core.variable import Level
 from ivbits.data.labels.bins import Bins
@@ -26,6 +27,7 @@ _ROWS_IN_ALL_REPEATS = 48_000
 _MOST_REPEATS = 15
 
 
+@showing("Reading")
 def adjust(
     data: object,
     *,

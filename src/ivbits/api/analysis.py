@@ -37,7 +37,7 @@ class Analysis(Findings):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_data": None}
 
-    def with_curves(self, *, progress: bool = False) -> "Analysis":
+    def with_curves(self, *, progress: bool | None = None) -> "Analysis":
         """Return the analysis with the curves and the classical bounds that plots need. They take longer.
 
         A study's curves need its rows, which are never pickled. So ask for them before you pickle it.

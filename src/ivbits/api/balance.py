@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ivbits.api.problem import model_of
 from ivbits.complier.balance import balance_of
 from ivbits.core.numbers import proportion
+from ivbits.core.progress import showing
 from ivbits.core.table import Table
 from ivbits.results.checks import Balance
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from ivbits.studies.study import Study
 
 
+@showing("Fitting")
 def balance(table: "Table | Study", *, alpha: float = 0.05) -> Balance:
     """Test covariate balance across the instrument, and its link to each placebo outcome given the covariates.
 

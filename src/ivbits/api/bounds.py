@@ -33,7 +33,7 @@ def bounds(
     alpha: float = 0.05,
     region: Region = "profile",
     budget: float = 1.0,
-    progress: bool = False,
+    progress: bool | None = None,
     **assumed: Unpack[Assumed],
 ) -> Bounds:
     """Bound the average treatment effect (ATE), or another causal quantity, under a limit on hidden confounding.
@@ -56,7 +56,7 @@ def bounds(
         alpha: The error rate of tests and confidence intervals.
         region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
         budget: A multiple of the default work. More can narrow the answer; less is still sound.
-        progress: Show the progress on standard error.
+        progress: Show a bar after two seconds. By default only in a terminal or a notebook.
         **assumed: Further assumptions, each described in `Assumptions`. Limits on the confounder: `influence`,
             `prevalence`, `marginal` and `states`, and for a study `like` and `times`. The instrument: `exchangeable`,
             `leakage` (against the exclusion restriction) and `no_defiers` (monotonicity). The outcome: `response` and

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def classical(
-    table: "Table | Study", *, budget: float = 1.0, progress: bool = False, **asked: Unpack[Asked]
+    table: "Table | Study", *, budget: float = 1.0, progress: bool | None = None, **asked: Unpack[Asked]
 ) -> Classical:
     """Compute the bounds that need no limit on confounding, and check the instrumental inequality.
 
@@ -22,7 +22,7 @@ def classical(
     Args:
         table: The data: a table from `tabulate`, `example` or a constructor of `Table`, or a study from `adjust`.
         budget: A multiple of the default work. More can narrow the answer; less is still sound.
-        progress: Show the progress on standard error.
+        progress: Show a bar after two seconds. By default only in a terminal or a notebook.
         **asked: `estimand`, `treated`, `control`, `event` and `outcome_range`, which choose the quantity as in
             `bounds`.
 

@@ -11,6 +11,7 @@ from ivbits.complier.model import check_instrument
 from ivbits.complier.ratio import ratio_of
 from ivbits.core.arrays import Pair
 from ivbits.core.numbers import proportion
+from ivbits.core.progress import showing
 from ivbits.core.seeds import whole_number
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
@@ -129,5 +130,6 @@ def complier_effect(  # type: ignore[misc]
             "A limit on a hidden confounder is for the difference. Leave out ", Parameter("estimand"), "."
         )
     coding = Coding.of(model.described, treated, control, event)
-    found = effect_of(model, coding, limit, alpha, invalid)
-    return ratio_of(model, coding, found, estimand) if estimand in RATIOS else found
+    with showing("Fitting"):
+        found = effect_of(model, coding, limit, alpha, invalid)
+        return ratio_of(model, coding, found, estimand) if estimand in RATIOS else found

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from ivbits.api.common_entropy import common_entropy
 from ivbits.api.falsify import falsify
 from ivbits.core.numbers import bits, proportion
+from ivbits.core.progress import showing
 from ivbits.data.joint import Joint, count_jointly
 from ivbits.data.request import Reading
 from ivbits.errors import InputError, Parameter
@@ -22,6 +23,7 @@ _WHOLE_SEARCHES = 8  # An edge with more tables shares the work of this many amo
 _ROUNDING = 1e-6  # Bits.
 
 
+@showing("Searching")
 def edge_entropy(
     data: object,
     *,

@@ -12,6 +12,7 @@ from ivbits.complier.coding import Coding
 from ivbits.complier.confounding import Limit
 from ivbits.core.arrays import Pair
 from ivbits.core.numbers import proportion
+from ivbits.core.progress import showing
 from ivbits.core.variable import Level
 from ivbits.errors import InputError, Parameter
 from ivbits.results.bounds import Bounds
@@ -21,6 +22,7 @@ from ivbits.studies.extrapolation.subvector import EVERY_VALUE
 from ivbits.studies.study import Study
 
 
+@showing("Fitting")
 def extrapolate(
     study: Study,
     *,

@@ -1,6 +1,7 @@
 """The paper's own estimate of the least confounding: Algorithm 1, swept over a grid of penalties."""
 
 from ivbits.core.numbers import bits
+from ivbits.core.progress import showing
 from ivbits.core.seeds import Seed, generator, whole_number
 from ivbits.core.table import Table
 from ivbits.errors import InputError, Parameter
@@ -11,6 +12,7 @@ _LARGEST_GRID = 1000
 _MOST_UPDATES = 10**12
 
 
+@showing("Searching")
 def latent_search(
     table: Table,
     *,

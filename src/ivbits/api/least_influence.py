@@ -21,7 +21,7 @@ def least_influence(
     alpha: float = 0.05,
     region: Region = "profile",
     budget: float = 1.0,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> LeastInfluence:
     """Find the least influence that a hidden confounder U needs to explain the data.
 
@@ -36,7 +36,7 @@ def least_influence(
         alpha: The error rate of tests and confidence intervals.
         region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
         budget: A multiple of the default work. More can narrow the answer; less is still sound.
-        progress: Show the progress on standard error.
+        progress: Show a bar after two seconds. By default only in a terminal or a notebook.
 
     Returns:
         A proven lower bound, a model that fits, and a lower confidence limit, all in bits. A study gets only the

@@ -1,7 +1,7 @@
 """What every public function asks of its data, and the one place that tells a table from a study."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol, Self, TypeGuard, Unpack, cast
 
 from ivbits.complier.model import Model
@@ -9,6 +9,7 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed, Assumptions
 from ivbits.core.description import Description
 from ivbits.core.estimand import Asked, Estimand
+from ivbits.core.progress import showing
 from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
@@ -94,13 +95,14 @@ def pose(
     alpha: float = 0.05,
     region: Region = "profile",
     budget: float = 1.0,
-    progress: bool = False,
+    progress: bool | None = None,
     outcome_range: Pair | None = None,
 ) -> Iterator[Problem]:
     """Make the problem. A study may be answered as its table, unless its outcome can lie outside the levels seen."""
     from ivbits.tables.problem import TableProblem  # The complier effect needs none of its solvers.
 
-    with closing(Budget(budget, progress)) as work:
+    work = Budget(budget)
+    with showing("Searching", progress):
         if _is_table(data):
             yield TableProblem(data.masked(), _assumptions(data, confounding, assumed), alpha, region, work)
             return

@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from ivbits.core.numbers import proportion
+from ivbits.core.progress import DELAY, is_shown
 from ivbits.core.seeds import Seed, generator
 from ivbits.core.table import Table
 from ivbits.data.candidates import tabulate_candidates
@@ -23,7 +24,7 @@ def rank(
     alpha: float = 0.05,
     relevance_alpha: float = RELEVANCE_ALPHA,
     budget: float = 1.0,
-    progress: bool = False,
+    progress: bool | None = None,
     rng: Seed = 0,
     **reading: Unpack[Reading],
 ) -> Ranking:
@@ -66,7 +67,7 @@ def rank(
     scored = []
     steps = list(zip(usable.items(), links, adjusted, strict=True))
     for (name, candidate), link, p_value in tqdm(
-        steps, desc="Ranking", delay=1, leave=False, disable=not progress
+        steps, desc="Ranking", delay=DELAY, leave=False, disable=not is_shown(progress)
     ):
         found = score(candidate.table, level, budget, random)
         entry = Ranked(

@@ -9,6 +9,7 @@ from ivbits.api.falsify import falsify
 from ivbits.core.assumptions import Assumptions, Influence
 from ivbits.core.numbers import proportion
 from ivbits.core.parallel import attempts
+from ivbits.core.progress import DELAY, is_shown
 from ivbits.core.seeds import Seed, generator, whole_number
 from ivbits.data.candidates import Candidate, tabulate_candidates
 from ivbits.data.request import Names, Reading
@@ -36,7 +37,7 @@ def screen(
     workers: int | None = None,
     executor: Executor | None = None,
     budget: float = 1.0,
-    progress: bool = True,
+    progress: bool | None = None,
     rng: Seed = 0,
     **reading: Unpack[Reading],
 ) -> Screening:
@@ -56,7 +57,7 @@ def screen(
             or their expected share among the falsified ("discovery", by Benjamini and Yekutieli's).
         workers: The number of local processes. By default one for each core; 1 works in this process.
         executor: Any `concurrent.futures` executor, to use instead. It is left running.
-        progress: Show a bar on standard error, if the tests take more than a second.
+        progress: Show a bar after two seconds. By default only in a terminal or a notebook.
 
     The other arguments are those of `rank`. The result does not depend on `workers` or `executor`.
     """
@@ -81,7 +82,15 @@ def screen(
     seeds = random.integers(2**63, size=many).tolist()
     tasks = [partial(test, candidate, seed) for candidate, seed in zip(usable.values(), seeds, strict=True)]
     with closing(attempts(tasks, workers, executor)) as running:
-        bar = tqdm(running, "Screening", many, leave=False, delay=1, disable=not progress, unit="candidate")
+        bar = tqdm(
+            running,
+            "Screening",
+            many,
+            leave=False,
+            delay=DELAY,
+            disable=not is_shown(progress),
+            unit="candidate",
+        )
         outcomes = dict(zip(usable, bar, strict=True))
 
     # A failed test still counts toward the number of tests, as one that rejects nothing.

@@ -38,7 +38,7 @@ def sensitivity(
     alpha: float = 0.05,
     region: Region = "profile",
     budget: float = 1.0,
-    progress: bool = False,
+    progress: bool | None = None,
     **assumed: Unpack[Assumed],
 ) -> Sensitivity:
     """Find how much hidden confounding, or leakage, it takes to overturn the effect's sign, and trace the bounds.
@@ -69,7 +69,7 @@ def sensitivity(
         alpha: The error rate of tests and confidence intervals.
         region: Their method, for a table: "profile", "chi2", or "finite", which holds at every sample size.
         budget: A multiple of the default work. More can narrow the answer; less is still sound.
-        progress: Show the progress on standard error.
+        progress: Show a bar after two seconds. By default only in a terminal or a notebook.
         **assumed: Further assumptions, each described in `Assumptions`. Limits on the confounder: `influence`,
             `prevalence`, `marginal` and `states`, and for a study `like` and `times`. The instrument: `exchangeable`,
             `leakage` (against the exclusion restriction) and `no_defiers` (monotonicity). The outcome: `response` and

@@ -1,6 +1,7 @@
 """One command for each question, and one for all of them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import click
 import ivbits
 from ivbits.cli import options
 from ivbits.cli.options import Command, Group, flag, option, plot
+from ivbits.core.progress import showing
 
 if TYPE_CHECKING:
     from ivbits.cli.run import Run
@@ -62,7 +64,8 @@ def _command(
         def callback(**given: Any) -> None:
             from ivbits.cli.run import Run
 
-            action(Run(given))
+            with showing("", False) if given.pop("quiet") else nullcontext():
+                action(Run(given))
 
         files = [*output, options.OVERWRITE] if output else []
         shown = [*groups, ("Output", [options.JSON, *files, options.QUIET])]
@@ -106,7 +109,7 @@ def analyze(run: "Run") -> None:
     run.save("risk_plot", "risk_curves", analysis.table)
     run.save("horizon_plot", "horizons", [*earlier, analysis])
     if run.outputs.keys() - {"risk_plot", "horizon_plot"}:
-        analysis = analysis.with_curves(progress=run.progress)
+        analysis = analysis.with_curves()
     if "report" in run.outputs:
         analysis.to_html(run.outputs["report"], overwrite=run.overwrite, command=run.command_line)
         run.announce(run.outputs["report"])
@@ -169,7 +172,7 @@ def bounds(run: "Run") -> None:
     if run.outputs:
         names = ["budget", *(one.name for one in options.ESTIMAND[1])]
         asked = {name: value for name, value in run.options.items() if name in names}
-        run.save("plot", "ladder", found, ivbits.classical(table, **asked, progress=run.progress))
+        run.save("plot", "ladder", found, ivbits.classical(table, **asked))
     run.show(found, "bounds")
 
 

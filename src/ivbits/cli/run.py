@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,7 +45,6 @@ class Run:
 
     def __init__(self, given: dict[str, Any]) -> None:
         self.options = {name: value for name, value in given.items() if value is not None}
-        self.progress = not self.options.pop("quiet", False) and sys.stderr.isatty()
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
         self._details, self._data = self._take("details"), None
@@ -78,8 +76,6 @@ class Run:
     def ask(self, question: Callable[..., Answer], data: Any = None) -> Answer:
         """Put the remaining options to a public function, with the data, which by default are read now."""
         self._data = data = self.data() if data is None else data
-        if "progress" in signature(question).parameters:
-            self.options["progress"] = self.progress
         return question(data, **self.options)
 
     def data(self, *, rows: bool = False, continuous: bool = False) -> Any:

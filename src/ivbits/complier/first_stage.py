@@ -1,6 +1,5 @@
 """The instruments, net of the controls, and the projection H on them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
+from ivbits.complier.leverage import Leverage
 from ivbits.complier.projection import Columns, Projection, orthonormal
 from ivbits.core.arrays import Floats, Indices, Mask, mixed
 from ivbits.errors import InputError, Parameter
@@ -46,7 +46,7 @@ class FirstStage:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(mass), _PROBES))
             self.basis = self.fitted(controls.residuals(signs / np.sqrt(_PROBES * mass)[:, None]))
             self.rank = self.full.rank - controls.rank
-        self._blocks: dict[Way, Callable[[Floats], Floats]] = {}
+        self._blocks: dict[Way, Leverage] = {}
         clusters = self.sample.clusters if self.rank > 1 else ()
         each = [stranded(way, instruments) for way in clusters]
         apart = [at for at, rows in enumerate(each) if self.sample.mean(rows.astype(float)) <= _MOST_STRANDED]
@@ -85,7 +85,7 @@ class FirstStage:
         if self.net is None and self.full.exact and self.controls.exact:
             return self.full.own(way)(values) - self.controls.own(way)(values)
         if way not in self._blocks:
-            self._blocks[way] = way.own(self.basis)
+            self._blocks[way] = Leverage(way, self.basis)
         return self._blocks[way](values)
 
     def left_out(self, residuals: Floats) -> Floats:
@@ -124,7 +124,7 @@ class FirstStage:
 
         def product(vector: Floats) -> Floats:
             fitted = self.fitted(self.controls.residuals(vector[:, None] / root))
-            shared = sample.across(lambda way, values: way.own(errors)(values), fitted)
+            shared = sample.across(lambda way, values: Leverage(way, errors)(values), fitted)
             return root * self.fitted(self.controls.residuals(shared))
 
         operator = LinearOperator((len(root),) * 2, product, dtype=float)

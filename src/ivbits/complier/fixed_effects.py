@@ -58,7 +58,7 @@ class Elimination:
             zip(combinations(range(len(masses)), 2), pairs, strict=True)
         )
         blocks |= {(other, one): block.T for (one, other), block in blocks.items()}
-        diagonal = np.diag if dense else sparse.diags_array
+        diagonal: Any = np.diag if dense else sparse.diags_array
         grid = [
             [blocks[row, at] if row != at else diagonal(masses[at]) for at in range(1, len(masses))]
             for row in range(len(masses))
@@ -160,7 +160,7 @@ class FixedEffects:
 
 
 def _dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 def _rank_added(pairs: Any) -> int:

@@ -44,7 +44,7 @@ class LinearModel:
             stage.unit_instrument(responses),
         )
         factor = correction(stage.rank, *_terms(units, stage.controls) if stage.nested else self._terms)
-        errors, explained = responses - fitted, units.mass @ fitted[:, 1] ** 2
+        errors, explained = responses - fitted, float(units.mass @ fitted[:, 1] ** 2)
         errors *= units.mass @ errors**2 > 1e-12 * (units.mass @ responses**2)
         effects = [
             self._fit(units, instrument, instrument, one, factor, left)
@@ -126,4 +126,4 @@ def _terms(sample: Sample, controls: Projection) -> tuple[int, float, float]:
         if not any(is_function(way, level) for way in sample.clusters):
             terms += int(np.count_nonzero(size)) - 1
     units = (np.count_nonzero(np.bincount(way, count)) for way in sample.clusters)
-    return terms, count.sum(), min(units, default=count.sum())
+    return terms, count.sum(), float(min(units, default=count.sum()))

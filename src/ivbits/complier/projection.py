@@ -1,6 +1,5 @@
 """The linear core: weighted least squares on fixed effects and other columns, with its leverages."""
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ivbits.complier.fixed_effects import FixedEffects
+from ivbits.complier.leverage import Leverage, inverse_power
 from ivbits.core.arrays import Floats, Indices, Mask, columns_of, mixed
-from ivbits.errors import InputError
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, Way, at_levels, crossed, is_function, summed
 
 # Shares of a sum of squares: what is left of a column that others determine, and of one that is constant.
 _COLLINEAR, _ROUNDING = 1e-12, 1e-24
 _ILL_CONDITIONED, DEPENDENT = 1e-6, 1e-17
-_MOST_STEPS, _TOLERANCE = 300, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +56,7 @@ class Projection:
         self.sample, self.columns = sample, columns
         self.effects = FixedEffects(columns.factors, sample.mass)
         self.basis = np.zeros((len(sample.mass), 0))
-        self._blocks: dict[tuple[Way, bool], Callable[[Floats], Floats]] = {}
+        self._blocks: dict[tuple[Way, bool], Leverage] = {}
         self.basis = orthonormal(self.residuals(columns.values), sample.mass)[0]
 
     @property
@@ -81,10 +79,12 @@ class Projection:
         """Return (I − P)·values, with zeros for a column of which nothing is left but rounding. Axes (row, column)."""
         mass, left = self.sample.mass, self.effects.residuals(values)
         if self.basis.size:
-            slopes = self.basis.T @ (mass[:, None] * left)
+            slopes = self.basis.T @ (left if self.sample.even else mass[:, None] * left)
             left -= mixed(self.basis, slopes) if left.flags.f_contiguous else self.basis @ slopes
-        squares, level = mass @ values**2, (mass @ values) ** 2 / mass.sum()
-        left[:, mass @ left**2 <= np.maximum(_COLLINEAR * (squares - level), _ROUNDING * squares)] = 0
+        squares, level = self.sample.squares(values), (mass @ values) ** 2 / mass.sum()
+        left[
+            :, self.sample.squares(left) <= np.maximum(_COLLINEAR * (squares - level), _ROUNDING * squares)
+        ] = 0
         return left
 
     @cached_property
@@ -96,33 +96,27 @@ class Projection:
             else np.hstack([self.effects.basis, self.basis])
         )
 
-    def own(self, way: Way, *, net: bool = False) -> Callable[[Floats], Floats]:
-        """Return P's block for each unit, as a function. For people, it multiplies by their leverages.
+    def own(self, way: Way, *, net: bool = False) -> Leverage:
+        """Return P's block for each unit.
 
         It is quicker for columns that are `net` of the fixed effects, on which one within the units has no say.
         """
         if (way, net) not in self._blocks:
-            first, rest = self.effects.first, way.own(self.directions)
-            if net and way.unit is not None and is_function(way.unit, first):
-                self._blocks[way, net] = rest
-            else:
-                piece = None if way.unit is None else crossed(first, way.unit)
-                part = way.inside / self.effects.sizes.take(first)
-                self._blocks[way, net] = lambda values: _piece_totals(piece, part, values) + rest(values)
+            first = self.effects.first
+            nested = net and way.unit is not None and is_function(way.unit, first)
+            self._blocks[way, net] = Leverage(
+                way, self.directions, None if nested else (first, self.effects.sizes)
+            )
         return self._blocks[way, net]
 
     def restored(self, residuals: Floats, way: Way | None = None, power: float = 0.5) -> Floats:
         """Return (I − P's block for each unit)^(−power) times residuals.
 
         The default gives HC2 and CR2 their residuals (Bell and McCaffrey, 2002), and a power of 1 gives the residuals
-        of fits that leave the unit out. For an effect that is nested in a unit, it is the pseudo-inverse.
+        of fits that leave the unit out.
         """
         way = way or self.sample.ways[0]
-        own = self.own(way, net=True)
-        if way.unit is None:
-            total = residuals * inverse_power(own(np.ones((len(residuals), 1))), power)
-        else:
-            total = columns_of(_lanczos(own, one[:, None], way.mass, power) for one in residuals.T)
+        total = self.own(way, net=True).undone(residuals, power)
         for level in [] if self.exact else self.effects.others:
             piece = None if way.unit is None else crossed(level, way.unit)
             part = way.inside / summed(level, way.mass)[level]
@@ -150,34 +144,7 @@ def orthonormal(columns: Floats, mass: Floats) -> tuple[Floats, Floats]:
     return basis, (basis.T * mass) @ columns
 
 
-def _lanczos(own: Callable[[Floats], Floats], column: Floats, mass: Floats, power: float) -> Floats:
-    """Return (I − own)^(−power) times a column, by Lanczos's method. A leverage near 1 costs it only a few steps."""
-    length = np.sqrt(mass @ column**2)
-    basis, projected = [ratio(column, length)], np.zeros((0, 0))
-    for step in range(_MOST_STEPS):
-        following, before = own(basis[step]), projected
-        projected = np.zeros((step + 1, step + 1))
-        projected[:step, :step] = before
-        for at in range(step + 1)[-2:]:
-            projected[step, at] = (mass @ (basis[at] * following)).item()
-            following -= projected[step, at] * basis[at]
-        values, vectors = np.linalg.eigh(projected)
-        weights, left = vectors @ (inverse_power(values, power) * vectors[0]), np.sqrt(mass @ following**2)
-        if left * abs(weights[-1]) <= _TOLERANCE:
-            return np.asarray(length * sum(map(np.multiply, weights, basis)))
-        basis.append(following / left)
-    # Residuals that are only partly restored would understate the variance.
-    raise InputError(
-        "The clusters' leverages cannot be computed, since many controls are each all but confined to one cluster. "
-        "Use fewer controls."
-    )
-
-
 def _piece_totals(piece: Indices | None, weight: Floats, values: Floats) -> Floats:
     """Give each row the weighted total of its piece, which without pieces is the row itself."""
     weighted = weight[:, None] * values
     return weighted if piece is None else at_levels(summed(piece, weighted), piece, values)
-
-
-def inverse_power(leverage: Floats, power: float) -> Floats:
-    return np.asarray(1 / np.where(leverage < 1 - 1e-9, 1 - leverage, 1.0) ** power)

@@ -18,7 +18,8 @@ import numpy as np
 from scipy import sparse
 
 from ivbits.complier.fixed_effects import Elimination, pair_sums
-from ivbits.complier.projection import DEPENDENT, inverse_power
+from ivbits.complier.leverage import inverse_power
+from ivbits.complier.projection import DEPENDENT
 from ivbits.core.arrays import Floats, Indices
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import crosstab, is_small, summed
@@ -31,7 +32,8 @@ _LEAST_LEFT = 1e-8
 _SLIGHT_LEVERAGE, _MOST_UNIT_SUMS = 1e-3, 2e7
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Batch:
     """Some rows.
 
     Attributes:
@@ -122,8 +124,8 @@ def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequ
             if at in fit.effects:
                 # The constant is counted already, among the covariates.
                 whole = [np.reshape(one.sum(axis=1), (-1, 1)) for one in (mass, *parts)]
-                restored[:, NOISE] += _added_by_factor(mass, *parts, fit.masses[at])
-                restored[:, NOISE] -= _added_by_factor(*whole, gram[0, :1])
+                restored[:, NOISE] += _added_by_factor(fit.masses[at], mass, *parts)
+                restored[:, NOISE] -= _added_by_factor(gram[0, :1], *whole)
         robust, plain = alone + restored.T @ restored, own.T @ own if clusters else plain
     terms = (
         1 + fit.rank + sum(int((one > 1).sum()) - 1 for one, no in zip(levels, nested, strict=True) if not no)
@@ -204,9 +206,11 @@ def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batc
         rows = np.flatnonzero((unit := blocks.take(batch.factors[0])) >= 0)  # type: ignore[assignment]
         unit, scaled = unit[rows], scaled[:, rows]
         alone = plain - scaled @ scaled.T
-    mass, net = mass[rows], [np.full(len(unit), fit.masses[0].sum() ** -0.5), *net[: fit.rank + 3, rows]]
-    weighted = [one * mass for one in net]
-    crossed = [summed(unit, weighted[at] * other, units) for at in range(fit.rank + 1) for other in net[at:]]
+    mass, columns = mass[rows], [np.full(len(unit), fit.masses[0].sum() ** -0.5), *net[: fit.rank + 3, rows]]
+    weighted = [one * mass for one in columns]
+    crossed = [
+        summed(unit, weighted[at] * other, units) for at in range(fit.rank + 1) for other in columns[at:]
+    ]
     found += [
         plain,
         alone,
@@ -238,7 +242,7 @@ def _added_by_covariates(crossed: Floats, rank: int) -> Floats:
     return np.asarray(np.einsum("gk,gkr->gr", totals[..., 0], moved))
 
 
-def _added_by_factor(mass: Any, z: Any, y: Any, x: Any, sizes: Floats) -> Floats:
+def _added_by_factor(sizes: Floats, mass: Any, z: Any, y: Any, x: Any) -> Floats:
     """Return the same for a fixed effect, from totals with axes (unit, level)."""
     added = sparse.csr_array(mass)
     added.data = ratio(inverse_power(added.data / sizes[added.indices], 0.5) - 1, added.data)

@@ -72,7 +72,9 @@ def adherence_of(
     if not whole or people.sum(axis=1).min() < FEWEST_SHOWN:
         return None
     differences = (
-        one and Difference(one.value, (one.value - critical * one.error, one.value + critical * one.error))
+        None
+        if one is None
+        else Difference(one.value, (one.value - critical * one.error, one.value + critical * one.error))
         for one in (part() for part in parts)
     )
     return Adherence(tuple(tuple(map(round, row)) for row in people), tuple(outcomes), *differences)

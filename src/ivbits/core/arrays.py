@@ -1,6 +1,7 @@
 """The array types that the package passes around."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,14 @@ Mask = NDArray[np.bool_]
 Pair = tuple[float, float]
 
 
-def columns_of(parts: Iterable[Floats]) -> Floats:
+def columns_of(parts: Iterable[NDArray[Any]]) -> Floats:
     """Stack columns and blocks of them. Each column is contiguous, so work on a tall array runs along its rows."""
     return np.vstack([part.T for part in parts], dtype=float).T
 
 
-def mixed(columns: Floats, weights: Floats) -> Floats:
+def mixed(columns: Floats, weights: NDArray[Any]) -> Floats:
     """Return columns @ weights, with each column contiguous."""
-    return (weights.T @ columns.T).T
+    return np.asarray(weights.T @ columns.T).T
 
 
 def normalised(mass: Floats, *axes: int) -> Floats:

@@ -1,34 +1,13 @@
 """A progress bar, for work that passes two seconds in a terminal or a notebook."""
 
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from threading import Event, Thread
 
-_DELAY = 2.0
-
-
-class _Bar(ExitStack):
-    """It is made only when it is due, since making one outlasts a small analysis."""
-
-    def __init__(self, label: str, shown: bool) -> None:
-        super().__init__()
-        self._label, self._shown, self._start = label, shown, time.monotonic()
-        self._bar: Any = None
-
-    def update(self, steps: float) -> None:
-        if self._bar is None and self._shown and time.monotonic() - self._start > _DELAY:
-            from tqdm.auto import tqdm
-
-            form = "{desc}: {n:,.0f} steps, {elapsed}"
-            self._bar = self.enter_context(tqdm(desc=self._label, leave=False, bar_format=form))
-        if self._bar is not None:
-            self._bar.update(steps)
-
-
-_current: ContextVar[_Bar | None] = ContextVar("progress", default=None)
+DELAY, _PAUSE = 2.0, 0.25
+_steps: ContextVar[list[float] | None] = ContextVar("steps", default=None)
 
 
 def is_watched() -> bool:
@@ -36,17 +15,41 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
+def is_shown(wanted: bool | None) -> bool:
+    """Whether new work gets a bar. Work within other work only adds to that one's steps."""
+    return _steps.get() is None and (is_watched() if wanted is None else wanted)
+
+
 @contextmanager
 def showing(label: str, wanted: bool | None = None) -> Iterator[None]:
-    """Count the steps of some work, by default if it `is_watched`. Work within other work adds to that one's bar."""
-    with _Bar(label, is_watched() if wanted is None else wanted) as bar:
-        token = _current.set(_current.get() or bar)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+    """Count the steps of some work. A thread draws them, since one step may be a long query."""
+    steps, done = _steps.get() or [0.0], Event()
+    drawing = Thread(target=_draw, args=(label, steps, done), daemon=True) if is_shown(wanted) else None
+    token = _steps.set(steps)
+    try:
+        if drawing:
+            drawing.start()
+        yield
+    finally:
+        _steps.reset(token)
+        done.set()
+        if drawing and drawing.is_alive():
+            drawing.join()
 
 
 def advance(steps: float = 1) -> None:
-    if bar := _current.get():
-        bar.update(steps)
+    if counted := _steps.get():
+        counted[0] += steps
+
+
+def _draw(label: str, steps: list[float], done: Event) -> None:
+    if not done.wait(DELAY):
+        from tqdm import tqdm
+
+        with tqdm(
+            desc=label, initial=steps[0], leave=False, bar_format="{desc}: {n:,.0f} steps, {elapsed}"
+        ) as bar:
+            bar.start_t -= DELAY
+            while not done.wait(_PAUSE):
+                bar.n = steps[0]
+                bar.refresh()

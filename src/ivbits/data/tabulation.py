@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from ivbits.core.progress import showing
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.data.counting.assembly import check_instrument, with_lost
@@ -12,6 +13,7 @@ from ivbits.data.labels.spelling import Mark
 from ivbits.data.request import Missing, Names, Request, check_distinct
 
 
+@showing("Reading")
 def tabulate(
     data: object,
     *,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,14 @@ class Way:
     Attributes:
         unit: Each row's, numbered from 0. None if each person is one.
         inside: The part of each row's mass that lies in one unit.
+        tied: The rows that share a unit. Their units are numbered first.
         sign: With which its variance counts (Cameron, Gelbach and Miller, 2011).
     """
 
     unit: Indices | None
     mass: Floats
     inside: Floats
+    tied: Indices | slice
     sign: int = 1
 
     @cached_property
@@ -42,17 +44,12 @@ class Way:
     def totals(self, scores: Floats) -> Floats:
         """Return rows whose outer products sum to the covariance of the scores' totals. Axes (row, score)."""
         scaled = scores if self._scale is None else (scores.T * self._scale).T
-        return scaled if self.unit is None else summed(self.unit, scaled)
-
-    def own(self, basis: Floats) -> Callable[[Floats], Floats]:
-        """Return the part of the projection on an orthonormal basis that comes from each row's own unit."""
-        if self.unit is None:
-            return partial(np.multiply, (self.inside * np.einsum("ik,ik->i", basis, basis))[:, None])
-        rows, rank = basis.shape
-        places = (self.unit * rank)[:, None] + np.arange(rank)
-        shape = rows, (self.unit.max() + 1) * rank
-        apart = csr_array((basis.ravel(), places.ravel(), np.arange(rows + 1) * rank), shape)
-        return lambda values: columns_of(apart @ (self.inside * one @ apart) for one in values.T)
+        if self.unit is None or isinstance(self.tied, slice):
+            return scaled if self.unit is None else summed(self.unit, scaled)
+        # Each block's total takes the place of one of its rows.
+        found = np.copy(scaled) if scaled is scores else scaled
+        found[self.tied] = summed(self.unit[self.tied], found[self.tied], len(self.tied))
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +72,15 @@ class Sample:
     def mass(self) -> Floats:
         return self.weight * self.count
 
+    @cached_property
+    def even(self) -> bool:
+        """Whether every row has the mass 1, so that nothing need be multiplied by it."""
+        return bool((self.mass == 1).all())
+
+    def squares(self, values: Floats) -> Floats:
+        """Return each column's weighted sum of squares."""
+        return squared(values) if self.even else self.mass @ values**2
+
     @property
     def people(self) -> Floats:
         return self.count if self.heads is None else self.heads
@@ -85,13 +91,12 @@ class Sample:
         mass = self.mass
         if self.clusters:
             units = sorted(map(renumbered, self.clusters), key=np.max)
-            both = [Way(crossed(*units), mass, mass, -1)] if len(units) == 2 else []
-            return [Way(unit, mass, mass) for unit in units] + both
-        if self.blocks is None:
-            return [Way(None, mass, self.weight)]
-        alone = self.blocks < 0
+            both = [Way(crossed(*units), mass, mass, slice(None), -1)] if len(units) == 2 else []
+            return [Way(unit, mass, mass, slice(None)) for unit in units] + both
+        if self.blocks is None or (alone := self.blocks < 0).all():
+            return [Way(None, mass, self.weight, np.arange(0))]
         unit = renumbered(np.where(alone, self.blocks.max() + np.cumsum(alone), self.blocks))
-        return [Way(unit, mass, np.where(alone, self.weight, mass))]
+        return [Way(unit, mass, np.where(alone, self.weight, mass), np.flatnonzero(~alone))]
 
     @cached_property
     def units(self) -> float:

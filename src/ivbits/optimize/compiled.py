@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from ivbits.core.progress import is_watched
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -17,7 +19,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, started: Any) -> None:
         ours = started.data["dispatcher"].py_func.__module__.startswith("ivbits.")
-        if ours and not self._said and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+        if ours and not self._said and is_watched():
             self._said = True
             print(
                 "ivbits is compiling its search. This takes some seconds, once.", file=sys.stderr, flush=True

@@ -1,7 +1,8 @@
 """Budgets that count work and not seconds, so that an answer never depends on the machine's speed."""
 
 import math
-from collections.abc import Callable
+
+from ivbits.core.progress import advance
 
 
 class Work:
@@ -12,14 +13,8 @@ class Work:
         most: A step that has begun, such as one large linear program, may overdraw the allowance up to this.
     """
 
-    def __init__(
-        self,
-        allowance: float,
-        most: float = math.inf,
-        report: Callable[[float], object] | None = None,
-    ) -> None:
+    def __init__(self, allowance: float, most: float = math.inf) -> None:
         self.left, self.most = min(allowance, most), most
-        self._report = report
         self._whole: Work | None = None
         self._price = 1.0
 
@@ -45,5 +40,5 @@ class Work:
         self.most -= cost
         if self._whole is not None:
             self._whole._charge(units * min(self._price, 1.0), cost * self._price)
-        elif self._report is not None:
-            self._report(cost)
+        else:
+            advance(cost)

@@ -21,7 +21,7 @@ def crossing(
     """Return a size at which a claim's value is positive, but only just; or 0, if it is not positive even there.
 
     With `past`, return a size at which it has only just stopped being positive, or inf if none was found. Each size
-    that is returned has been tried. Each step follows the last dual variables, or else the secant.
+    that is returned has been tried. The steps are secants, but the first is Newton's if the slope is known.
     """
     last, height = 0.0, claim(limit_at(0.0)).value
     inside, outside, size = 0.0, math.inf if height > 0 else 0.0, guess
@@ -31,8 +31,10 @@ def crossing(
         lower_bound = claim(limit_at(size))
         inside, outside = (size, outside) if lower_bound.value > 0 else (inside, size)
         slope = (lower_bound.value - height) / (size - last)
+        if lower_bound.saving is not None and not last:
+            # A smaller limit has every part that this one has, and a larger one may not.
+            slope = lower_bound.saving(limit_at((1 - _TOLERANCE) * size)) / (-_TOLERANCE * size) or slope
         root = size - lower_bound.value / slope if -math.inf < slope < 0 else math.inf
-        root = _by_duals(lower_bound, limit_at, size) or root
         if (lower_bound.value > 0) != past and abs(root - size) < _TOLERANCE * size:
             break
         last, height, size = (
@@ -44,14 +46,3 @@ def crossing(
             size = (inside + outside) / 2 if inside else outside / 4
             size = min(size, _LONGEST_STEP * last)
     return outside if past else inside
-
-
-def _by_duals(lower_bound: LowerBound, limit_at: Callable[[float], Limit], size: float) -> float | None:
-    """Return the size at which the same dual variables would give zero, if one is near and has the same parts."""
-    if lower_bound.saving is None:
-        return None
-    low, high, beyond = size / _LONGEST_STEP, size * _LONGEST_STEP, math.nan
-    while high > low * (1 + _TOLERANCE / 8):
-        value = lower_bound.under(limit_at(middle := math.sqrt(low * high))).value
-        low, high, beyond = (middle, high, beyond) if value > 0 else (low, middle, value)
-    return low if math.isfinite(beyond) and low > size / _LONGEST_STEP else None

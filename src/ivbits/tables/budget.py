@@ -1,8 +1,7 @@
-"""How much work each kind of search may do, and the progress bar."""
+"""How much work each kind of search may do."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ivbits.core.numbers import real_number
 from ivbits.core.table import Table
@@ -76,37 +75,24 @@ def is_large(table: Table) -> bool:
 class Budget:
     """Hands out the work for each search, as a multiple of its plan."""
 
-    def __init__(self, factor: float = 1.0, progress: bool = False) -> None:
+    def __init__(self, factor: float = 1.0) -> None:
         self.factor = real_number("budget", factor)
         if not 0 < self.factor < math.inf:
             raise InputError(
                 Parameter("budget"),
                 f" is a multiple of the default work and must be above 0, not {factor!r}.",
             )
-        self._bar: Any = None
-        if progress:
-            from tqdm.auto import tqdm
-
-            self._bar = tqdm(
-                desc="Searching", delay=1, leave=False, bar_format="{desc}: {n:,.0f} steps, {elapsed}"
-            )
 
     def work(self, plan: Plan, table: Table, share: float = 1.0) -> Work:
         """Return the allowance for one search, which may take a `share` of the plan's most."""
         allowance = self.factor * (plan.units + plan.per_stratum * (len(table.cells) - 1))
         most = share * plan.most * max(self.factor, 1.0)
-        report = None if self._bar is None else self._bar.update
-        return Work(allowance, most, report)
+        return Work(allowance, most)
 
     def effort(self, plan: Plan, scale: float = 1.0) -> Effort:
         """Return how hard to try, with the plan's gap times `scale`. A larger budget aims closer."""
         gap = plan.effort.gap
         return replace(plan.effort, gap=max(gap * scale / max(self.factor, 1.0), min(gap, _FINEST_GAP)))
-
-    def close(self) -> None:
-        """Take the progress bar down."""
-        if self._bar is not None:
-            self._bar.close()
 
 
 def effect_scale(table: Table) -> float:

@@ -21,7 +21,7 @@ from ivbits.data.labels.column import LARGEST, VARIABLES, Column, Flaw, Raw, wit
 from ivbits.data.labels.dates import with_days
 from ivbits.data.labels.levels import meanings
 from ivbits.data.readers.source import PREVIEW_ROWS, Source
-from ivbits.data.rows.stream import arrow_batches, mapped
+from ivbits.data.rows.stream import first_rows, mapped
 from ivbits.errors import InputError, Parameter
 
 # Whole numbers may be codes, such as counties, unless more than this share of the first rows' values differ.
@@ -63,7 +63,7 @@ class Decoder:
                 self._table[keys - self._least] = self.positions
         self._numbers = (numbers := self.variable.numbers) and np.array([*numbers, np.nan])
         self.extent = (
-            self.extent or tally.extent(column) or (numbers and (min(numbers), max(numbers))) or None
+            self.extent or tally.extent(column) or ((min(numbers), max(numbers)) if numbers else None)
         )
 
     def levels(self, batch: Any) -> Indices:
@@ -72,9 +72,9 @@ class Decoder:
             return np.broadcast_to(0, len(batch))
         keys = _unsigned_zero(batch[self.column.key].cast(self.keys.type))
         if self._table is not None and not keys.null_count:
-            return self._table.take(np.asarray(keys) - self._least, mode="clip")
+            return np.asarray(self._table.take(np.asarray(keys) - self._least, mode="clip"))
         found = pc.index_in(keys, self.keys)
-        return np.append(self.positions, -1).take(found.fill_null(-1) if found.null_count else found)
+        return np.asarray(np.append(self.positions, -1).take(found.fill_null(-1)))
 
     def numbers(self, batch: Any, levels: Indices) -> Floats | None:
         """Return each row's number, or None if the column holds words."""
@@ -105,8 +105,7 @@ def _unsigned_zero(keys: Any) -> Any:
 
 def survey(source: Source, columns: Sequence[Column]) -> None:
     """Tell from the first rows which columns are continuous, and from one pass which hold only plain numbers."""
-    head, numbers = source.frame.head(PREVIEW_ROWS), []
-    head = pa.table(next(arrow_batches(head, PREVIEW_ROWS), {}))
+    head, numbers = first_rows(source.frame, PREVIEW_ROWS), []
     for column in columns if len(head) else ():
         alone = column.numeric and column.role not in ("treatment", "outcome")
         if column.role in VARIABLES and not (column.measured or column.has_levels or column.categorical):
@@ -166,7 +165,7 @@ def _summaries(names: Sequence[str], batch: Any) -> Floats:
         least, most = values.min(), values.max()
         codes = (np.count_nonzero(values == code) for code in INNER_CODES if least <= code <= most)
         found.append([least, most, sum(codes)])
-    return np.transpose(found)
+    return np.array(found, float).T
 
 
 def read_alone(source: Source, column: Column, counts: Sequence[Column] = ()) -> Decoder:

@@ -12,7 +12,7 @@ from ivbits.data.counting.tally import Tally
 from ivbits.data.labels.column import VARIABLES, Column
 from ivbits.data.rows.columns import Decoder
 from ivbits.data.rows.store import AXES, Rows
-from ivbits.data.rows.stream import Result, arrow_batches, mapped
+from ivbits.data.rows.stream import Result, arrow_batches, first_rows, mapped
 
 Decoders = Mapping[Column, Decoder]
 
@@ -45,6 +45,10 @@ class Batches:
             read += rows.count.sum()
             yield rows
         require_same_rows(read, self.rows)
+
+    def head(self, rows: int) -> Rows:
+        """Return the first rows, and fetch no others."""
+        return self._decode(first_rows(self.frame, rows))
 
     def map(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
         self._check_unchanged()
@@ -83,7 +87,7 @@ def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_los
     named = [column for column in decoders if column.role in (*VARIABLES, "time")]
     counted = "rows" in batch.column_names
     count = np.rint(batch["rows"]).astype(np.intp) if counted else np.ones(len(batch), np.intp)
-    weight = next((numbers[column] for column in decoders if column.role == "weight"), 1.0)
+    weight: Any = next((numbers[column] for column in decoders if column.role == "weight"), 1.0)
     clusters = [levels[column] for column in decoders if column.role == "cluster"]
     return Rows(
         axes,

@@ -110,7 +110,12 @@ def read_people(
             # A fixed seed leaves `rng` as it would be with no one lost.
             everyone = Store(rows, wider.size, drawn, np.random.default_rng(0))
 
-    head = next(iter(store.given or store)).take(slice(_HEAD_ROWS))
+    given = store.given
+    head = (
+        given.head(_HEAD_ROWS)
+        if isinstance(given, Batches)
+        else next(iter(given or store)).take(slice(_HEAD_ROWS))
+    )
     refuse_wild(store, head, {name: covariates[name].extent for name in numeric})
     refuse_copies(store, head, described)
     return People(

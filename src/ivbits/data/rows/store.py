@@ -96,9 +96,12 @@ def _canonical(rows: Rows) -> Rows:
     columns: list[NDArray[Any]] = [rows.weight, *rows.clusters.T, *rows.axes.values()]
     for name in sorted({*rows.numbers, *rows.levels}):
         columns.append(rows.numbers[name] if name in rows.numbers else rows.levels[name])
-    order = np.argsort(columns[-1])
-    # Sorting by all the columns takes many times as long, and matters only if the last has ties.
-    ordered = rows.take(order if (np.diff(columns[-1][order]) > 0).all() else np.lexsort(columns))
+    order = np.argsort(columns[-1], kind="stable")
+    # Sorting by all the columns takes many times as long, and matters only where the last has ties.
+    apart = np.r_[True, np.diff(columns[-1][order]) > 0, True]
+    tied = ~(apart[1:] & apart[:-1])
+    order[tied] = (some := order[tied])[np.lexsort([one[some] for one in columns])]
+    ordered = rows.take(order)
     ordered.serial[:] = rows.serial
     return ordered
 

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -32,6 +33,13 @@ def arrow_batches(frame: Frame, size: int) -> Iterator[Any]:
     return _on_workers(frame, size, lambda batch: batch, 1)
 
 
+def first_rows(frame: Frame, rows: int) -> Any:
+    head = frame.head(rows)
+    if head.implementation.is_duckdb():
+        return head.to_native().to_arrow_table()
+    return (head.collect() if isinstance(head, nw.LazyFrame) else head).to_arrow()
+
+
 def mapped(frame: Frame, work: Callable[[Any], Result]) -> Iterator[Result]:
     """Yield the result for each batch, in order, from the engine's workers or else from every core."""
     size = max(_BATCH_VALUES // len(frame.columns), 2**14)
@@ -49,15 +57,14 @@ def _slices(pieces: Iterable[Any], size: int) -> Iterator[Any]:
 
 def _on_workers(frame: Frame, size: int, work: Callable[[Any], Result], at_once: int) -> Iterator[Result]:
     if frame.implementation.is_dask():
-        from dask.base import compute
-        from dask.delayed import delayed
+        dask: Any = import_module("dask")
 
         def of_partition(rows: Any) -> list[Result]:
             return [*map(work, _slices([pa.Table.from_pandas(rows, preserve_index=False)], size))]
 
-        tasks = map(delayed(of_partition), frame.to_native().to_delayed())
+        tasks = map(dask.delayed(of_partition), frame.to_native().to_delayed())
         while some := [*islice(tasks, at_once)]:
-            yield from chain(*compute(*some))
+            yield from chain(*dask.compute(*some))
             advance()
         return
 

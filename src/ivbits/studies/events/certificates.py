@@ -11,7 +11,7 @@ A *block* is a set of cells over which q sums to one: an arm if the instrument i
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat, starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Objective:
         people = np.zeros((count, cells[0].size + 3, arms, treatments))
         chances, weights = people[:, :, 0].copy(), people[:, :, 0, 0].copy()
         each = [*zip(tables, softness / (2 * self.caution), cells, repeat(setting), people, chances, weights)]
-        some = [
+        some: list[Any] = [
             partial(list, starmap(mix, each[at : at + _TABLES_AT_ONCE]))
             for at in range(0, count, _TABLES_AT_ONCE)
         ]

@@ -95,8 +95,7 @@ class Events:
         drop = float(np.mean([found.drops.mean() for found in kept])) / share
 
         def saving(other: Limit) -> float:
-            with np.errstate(invalid="ignore"):  # Another limit may lack a part.
-                return float((nats - _limits(study, other)[0][used]) @ rates)
+            return float((nats - _limits(study, other)[0][used]) @ rates)
 
         allowance = self._bias.of(limited=bool(limit), exchangeable=limit.exchangeable)
         return Rule(scores, _UNSEEN_PEOPLE * drop / self._people, saving=saving, allowance=allowance)

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import compress
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -33,7 +32,7 @@ _MOST_REPEATS = 4
 _TIMES_FOUND, _TIMES_NOISE = 2.0, 4.0
 # The levels of a fixed effect that span this few clusters are kept whole, unless that makes one part this large.
 _FEW_CLUSTERS, _LARGEST_PART = 3, 0.25
-_BATCH_ROWS, _TARGETS = 50_000, 3
+_BATCH_ROWS, _TARGETS = 10_000, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +108,14 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
         def of_fold(held: int) -> list[Predict | None]:
             seen = np.flatnonzero((fold[first] != held) | (not fold.any()))
             own = Projection(controls.sample.part(seen), controls.columns.part(seen))
-            lesson = Lesson(features.take(seen), own, targets[seen], own.residuals(left[seen]), seed, codes)
+            lesson = Lesson(
+                features.take(seen),
+                own,
+                np.asfortranarray(targets[seen]),
+                own.residuals(np.asfortranarray(left[seen])),
+                seed,
+                codes,
+            )
             return [school.learners[name](lesson) for name in names]
 
         tasks = [partial(of_fold, held) for held in range(fold.max() + 1)]
@@ -128,7 +134,7 @@ def learn(design: Design, moment: Moment, school: Schooling) -> Learnt:
         weights = _stacked(controls, each[:, first], left)
         columns.append((weights * each).sum(axis=0))
         if school.allows:
-            each_fold = np.array([(weights * _predicted(some, features)).sum(axis=0) for some in models])
+            each_fold = np.array(share_out([partial(_mixed, weights, some, features) for some in models]))
             shared.append(_shared(controls, columns[-1][first], each_fold, left) * scale[1:])
     common = [at for at in sorted(set(codes)) if codes.count(at) > school.folds * max(len(columns), 1) / 2]
     # The levels of what clusters or blocks share would be those groups' own, and could absorb the instrument.
@@ -184,16 +190,23 @@ def _predicted(models: list[Predict | None], features: Features) -> Floats:
     """Axes (learner, row, target)."""
     predicted = np.zeros((len(models), len(features), _TARGETS))
     for rows in np.array_split(np.arange(len(features)), 1 + len(features) // _BATCH_ROWS):
+        some = features.take(rows)
         for own, model in zip(predicted, models, strict=True):
-            own[rows] = model(features.take(rows)) if model else 0.0
+            own[rows] = model(some) if model else 0.0
     return predicted
+
+
+def _mixed(weights: Floats, models: list[Predict | None], features: Features) -> Floats:
+    return np.asarray((weights * _predicted(models, features)).sum(axis=0))
 
 
 def _held_out(models: list[list[Predict | None]], features: Features, fold: Indices) -> Floats:
     """Predict each row by the models that never saw it. A model's own level is noise, so each fold is centred."""
     predicted = np.zeros((len(models[0]), len(fold), _TARGETS))
-    for held, some in enumerate(models):
-        own = _predicted(some, features.take(fold == held))
+    each = share_out(
+        [partial(_predicted, some, features.take(fold == held)) for held, some in enumerate(models)]
+    )
+    for held, own in enumerate(each):
         predicted[:, fold == held] = own - own.mean(axis=1, keepdims=True)
     return predicted
 
@@ -203,6 +216,8 @@ def _stacked(controls: Projection, predicted: Floats, left: Floats) -> Floats:
 
     Free slopes would magnify the differences between like predictions, which are noise from the split.
     """
+    from scipy.optimize import nnls
+
     root = np.sqrt(controls.sample.mass)[:, None]
     targets = zip(predicted.T, (root * left).T, strict=True)
     return np.array([nnls(root * controls.residuals(some), one)[0] for some, one in targets]).T[:, None]

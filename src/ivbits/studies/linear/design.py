@@ -68,7 +68,7 @@ def responses_of(coding: Coding, rows: Rows) -> list[Floats]:
 def treatment_of(described: Description, rows: Rows) -> Floats:
     """Return the treatment as a leniency would average it."""
     name = described.treatment.name
-    return rows.numbers[name] if name in rows.numbers else 1.0 * rows.x
+    return rows.numbers[name] if name in rows.numbers else rows.x.astype(float)
 
 
 def holds_amounts(rows: Rows, variable: Variable) -> bool:

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from ivbits.complier.projection import Projection, orthonormal
-from ivbits.core.arrays import Floats
+from ivbits.core.arrays import Floats, columns_of, mixed
 from ivbits.errors import InputError, Parameter
 from ivbits.studies.nuisance.learners.estimator import Estimator, classifies
 from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.learners.leftovers import ROWS_FOR_A_PRODUCT
-from ivbits.studies.nuisance.learners.terms import ROUNDS, Terms, Waves
+from ivbits.studies.nuisance.learners.terms import ROUNDS, Terms, Waves, in_nodes
 
 # Returns axes (row, target).
 Predict = Callable[[Features], Floats]
@@ -45,17 +45,26 @@ class Lesson:
     def weight(self) -> Floats:
         return np.asarray(self.controls.sample.mass / self.controls.sample.mass.mean())
 
-    def slopes(self, basis: Floats, targets: Floats, penalty: float = _RIDGE) -> Floats:
-        weighted = basis.T * self.weight
-        return np.asarray(
-            np.linalg.solve(weighted @ basis + penalty * np.eye(basis.shape[1]), weighted @ targets)
-        )
+    def slopes(self, basis: Floats, targets: Floats, penalty: float = _RIDGE, *, net: bool = False) -> Floats:
+        """Return ridge slopes within the fixed effects or, if `net`, given all the controls."""
+        controls, mass, even = self.controls, self.controls.sample.mass, self.controls.sample.even
+        # Taking out cross-products is quicker than projecting the columns, and the penalty hides its rounding.
+        taken = [controls.basis] * net
+        if len(controls.effects.sizes) > 1:
+            basis = controls.effects.residuals(basis)
+        else:
+            taken.append(np.full((len(mass), 1), mass.sum() ** -0.5))
+        weighted = basis if even else basis * mass[:, None]
+        shared = np.hstack([weighted.T[:, :0], *(weighted.T @ one for one in taken)])
+        normal = weighted.T @ basis - shared @ shared.T + penalty * mass.mean() * np.eye(basis.shape[1])
+        return np.asarray(np.linalg.solve(normal, weighted.T @ targets))
 
     def regress(self, basis: Predict, penalty: float = _RIDGE) -> tuple[Predict, Floats]:
         """Fit `left` on a basis that is net of the controls too. Return the fit, and its residuals."""
-        net = self.controls.residuals(basis(self.features))
-        slopes = self.slopes(net, self.left, penalty)
-        return lambda some: basis(some) @ slopes, self.left - net @ slopes
+        slopes = self.slopes(seen := basis(self.features), self.left, penalty, net=True)
+        return lambda some: mixed(basis(some), slopes), self.left - self.controls.residuals(
+            mixed(seen, slopes)
+        )
 
 
 Learner = Callable[[Lesson], Predict | None]
@@ -65,8 +74,9 @@ def splines(lesson: Lesson) -> Predict | None:
     """Fit the curves, products and surfaces that any target's residuals call for."""
     features, left, predict = lesson.features, lesson.left, None
     terms = Terms(features, lesson.weight)
+    tried = terms.candidates(features)
     for _ in range(ROUNDS):
-        if not terms.grow_any(features, left * lesson.weight[:, None]):
+        if not terms.grow_any(tried, left * lesson.weight[:, None]):
             break
         predict, left = lesson.regress(partial(_beyond_lines, terms))
     lesson.codes.extend(at for at in terms.factors if features.factors[at].optional)
@@ -80,11 +90,9 @@ def _beyond_lines(terms: Terms, features: Features) -> Floats:
 def index_curves(lesson: Lesson) -> Predict:
     """Fit a curve in each target's linear fit, as where a chance levels off."""
     values = lesson.features.values
-    slopes = lesson.slopes(
-        lesson.controls.effects.residuals(values), lesson.controls.effects.residuals(lesson.targets)
-    )
+    slopes = lesson.slopes(values, lesson.controls.effects.residuals(lesson.targets))
     curves = [(one, Waves.of(values @ one, round(len(values) ** 0.25))) for one in slopes.T]
-    return lesson.regress(lambda some: np.hstack([waves(some.values @ one) for one, waves in curves]))[0]
+    return lesson.regress(lambda some: columns_of([waves(some.values @ one) for one, waves in curves]))[0]
 
 
 def all_products(lesson: Lesson) -> Predict | None:
@@ -95,14 +103,14 @@ def all_products(lesson: Lesson) -> Predict | None:
     whitening = np.linalg.pinv(orthonormal(values, weight / len(weight))[1], _LEAST_SPREAD)
 
     def axes(values: Floats) -> Floats:
-        return np.asarray((values @ whitening).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
+        return np.asarray(mixed(values, whitening).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS))
 
     seen = axes(values)
     forms = [(seen.T * pull) @ seen / (2 * len(weight)) for pull in weight * lesson.left.T]
 
     def predict(some: Features) -> Floats:
         own = axes(some.values)
-        return np.column_stack([np.einsum("ik,ik->i", own @ form, own) for form in forms])
+        return columns_of(np.einsum("ik,ik->i", mixed(own, form), own) for form in forms)
 
     return predict
 
@@ -129,9 +137,7 @@ def rules(lesson: Lesson) -> Predict:
             )
 
     def boxes(some: Features) -> Floats:
-        return np.hstack(
-            [tree.decision_path(some.places, check_input=False).toarray() for tree in trees], dtype=float
-        )
+        return columns_of(in_nodes(tree, some) for tree in trees)
 
     return lesson.regress(boxes, _RULE_RIDGE * len(trees))[0]
 

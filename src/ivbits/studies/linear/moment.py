@@ -193,7 +193,7 @@ def check_lottery(study: CrossFit) -> None:
 
 def _varies(design: Design) -> bool:
     try:
-        return design.stage.rank > 0
+        return bool(design.stage.rank)
     except NoVariation:
         return False
 

@@ -1,7 +1,7 @@
 """A large linear study's complier effect, from sums over its batches, so that its rows need not be held."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
 from operator import add
@@ -87,7 +87,9 @@ def summed_effect(
     shown: dict[Any, tuple[str, float, float]] = {}
     for name in described.covariates:
         if name in numeric and name not in described.fixed_effects:
-            if not any(is_shared(rows.numbers[name], rows.count) for rows in chain([head], given)):
+            if not any(
+                is_shared(rows.numbers[name], rows.count.astype(float)) for rows in chain([head], given)
+            ):
                 continue
             at = numeric.index(name)
             shown[at] = name, origin[at], scale[at]
@@ -124,7 +126,7 @@ def summed_effect(
 
 def _keeping(layout: _Layout, alike: bool, rows: Rows) -> Batch:
     kept = (rows.z == responses_of(layout.coding, rows)[1]) == alike
-    return layout.batch(rows.take(np.flatnonzero(kept)))._replace(shown=())
+    return replace(layout, shown=[]).batch(rows.take(np.flatnonzero(kept)))
 
 
 def _may_be_leniency(people: People, given: Given, sums: Sums, origin: Floats) -> bool:

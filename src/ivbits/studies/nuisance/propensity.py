@@ -67,9 +67,10 @@ class Propensity(Fit):
 
 def _controls(sample: Sample, features: Features, arms: Floats, grows: bool) -> Projection:
     terms = Terms(features, sample.mass)
+    tried = terms.candidates(features)
     for _ in range(ROUNDS):
         controls = Projection(sample, Columns(tuple(features.codes.T[terms.factors]), terms.design(features)))
         pulls = controls.residuals(arms[:, 1:]) * sample.mass[:, None]
-        if not (grows and terms.grow_any(features, pulls, sample.count)):
+        if not (grows and terms.grow_any(tried, pulls, sample.count)):
             break
     return controls

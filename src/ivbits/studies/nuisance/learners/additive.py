@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.special import expit
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, columns_of
 from ivbits.inference.variance import crossed
 from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.learners.terms import ROUNDS, Residual, Terms, pair_products
@@ -66,8 +66,9 @@ class Additive:
                 for codes in features.codes.T[small]
             ]
             residual = refit()
-        for _ in range(grows * (ROUNDS - 1)):
-            if not self._terms.grow(features, residual):
+        tried = self._terms.candidates(features) if grows else None
+        for _ in range(ROUNDS - 1):
+            if not (tried and self._terms.grow(tried, residual)):
                 break
             residual = refit()
         if grows and not start and self._terms.cut(features, residual, target):
@@ -87,11 +88,11 @@ class Additive:
         """Return the dense terms, and any sparse dummies, each scaled by its prior's standard deviation."""
         factors, few = self._terms.factors, features.cells <= _MOST_DENSE_CELLS
         terms = self._terms.design(features) * np.sqrt(_PRIOR_VARIANCE / max(len(features.columns), 4))
-        cells = np.eye(features.cells)[features.cell] if few else np.ones((len(features), 1))
+        cells = np.eye(features.cells).take(features.cell, axis=1).T if few else np.ones((len(features), 1))
         dummies = [features.dummies(factors, self._spreads[factors])] if factors else []
         if not few:
             dummies.append(features.cell_dummies() * _LEVEL_PRIOR_SD[self._binary])
-        return np.hstack([terms, cells * _CELL_PRIOR_SD]), sparse.hstack(dummies, "csr") if dummies else None
+        return columns_of([terms, cells * _CELL_PRIOR_SD]), sparse.hstack(dummies, "csr") if dummies else None
 
 
 def _spread(level: Indices, residual: Residual, weight: Floats) -> float:
@@ -111,7 +112,11 @@ def _newton(
     """
 
     def objective(slopes: Floats, effects: Floats, fitted: Floats) -> float:
-        losses = np.logaddexp(0, fitted) - target * fitted if binary else (target - fitted) ** 2 / 2
+        losses = (
+            np.log1p(np.exp(-abs(fitted))) + fitted.clip(0) - target * fitted
+            if binary
+            else (target - fitted) ** 2 / 2
+        )
         return float(weight @ losses + (slopes @ slopes + effects @ effects) / 2)
 
     levels = 0 if dummies is None else dummies.shape[1]

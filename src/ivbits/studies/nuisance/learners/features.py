@@ -82,11 +82,12 @@ class Features:
         return len(self.cell)
 
     def take(self, chosen: Mask | Indices) -> "Features":
-        return replace(self, **{name: getattr(self, name)[chosen] for name in _BY_ROW})
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return replace(self, **{name: getattr(self, name).T.take(rows, axis=-1).T for name in _BY_ROW})
 
     @staticmethod
     def joined(parts: Sequence["Features"]) -> "Features":
-        whole: Any = {name: np.concatenate([getattr(one, name) for one in parts]) for name in _BY_ROW}
+        whole: Any = {name: np.hstack([getattr(one, name).T for one in parts]).T for name in _BY_ROW}
         return replace(parts[0], **whole)
 
     def in_cell(self, cell: Indices | int, cells: int) -> "Features":
@@ -108,7 +109,7 @@ class Features:
 
     def blanked(self, covariates: Collection[str]) -> "Features":
         """Give some covariates the same value in every row, so that they tell nothing, but keep their places."""
-        values, places, codes = self.values.copy(), self.places.copy(), self.codes.copy()
+        values, places, codes = np.copy(self.values), np.copy(self.places), np.copy(self.codes)
         for at, column in enumerate(self.columns):
             if column.covariate in covariates:
                 values[:, at], places[:, at] = 0, (len(column.knots) - 1) // 2
@@ -147,8 +148,8 @@ class Coding:
 
     def features(self, rows: Rows) -> Features:
         """Return the features of some rows, all in one cell."""
-        values = np.empty((len(rows), len(self.columns)))
-        places = np.empty(values.shape, np.float32)
+        values = np.empty((len(rows), len(self.columns)), order="F")
+        places = np.empty_like(values, np.float32)
         for at, column in enumerate(self.columns):
             values[:, at] = own = column.values(rows)
             places[:, at] = np.interp(own, column.knots, np.arange(len(column.knots)))
@@ -160,10 +161,10 @@ class Coding:
 
 def at_places(table: Floats, places: Any) -> Floats:
     """Interpolate between the rows of a table. Each column of the result is contiguous, to be stacked quickly."""
-    below = np.minimum(places.astype(np.intp), len(table) - 2)
-    values = np.diff(table.T).take(below, axis=1)
-    values *= places - below
-    values += table.T.take(below, axis=1)
+    below, table = places.astype(np.intp), table.T.astype(np.float32)
+    values = np.diff(table, append=table[:, -1:]).take(below, axis=1)
+    values *= places - np.floor(places)
+    values += table.take(below, axis=1)
     return np.asarray(values.T)
 
 

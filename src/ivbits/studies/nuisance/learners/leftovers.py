@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
+from ivbits.core.parallel import cores
 from ivbits.inference.variance import crossed
 from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.learners.terms import Waves
@@ -72,7 +73,9 @@ def _of_neighbours(features: Features, fitted: Floats) -> Smoother:
 
     tried = min(len(features.columns), _MOST_COLUMNS_TRIED)
     trees = int(np.clip(_ROWS_IN_ALL_TREES / len(features), _FEWEST_TREES, _MOST_TREES))
-    forest = ExtraTreesRegressor(trees, min_samples_leaf=_LEAST_IN_A_BOX, max_features=tried, random_state=0)
+    forest = ExtraTreesRegressor(
+        trees, min_samples_leaf=_LEAST_IN_A_BOX, max_features=tried, random_state=0, n_jobs=cores()
+    )
     boxes = forest.fit(features.places, _standard(fitted).mean(axis=1)).apply(features.places).T
 
     def smooth(weight: Floats, pulls: Floats) -> Floats:

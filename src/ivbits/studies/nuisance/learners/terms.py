@@ -6,12 +6,14 @@ first term must be clear of noise, and a finer one of the same kind needs much l
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 from scipy.special import chdtrc
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, Mask, columns_of
 from ivbits.studies.nuisance.learners.features import MOST_DUMMIES, Features, at_places
 
 # The p-values that admit a curve, a finer version of a term, and, over all pairs, a product or a surface.
@@ -27,6 +29,7 @@ _TAIL_ROWS = 15
 # The χ² that admits a box. It is high, since a tree cuts where the noise is largest.
 _NEW_BOX = 15.0
 _LEAVES, _MOST_ROWS_FOR_A_TREE = 12, 20_000
+_ROWS_AT_ONCE = 4096
 ROUNDS, _INDEX_WAVES = 5, 6
 _ANGLES = np.linspace(0, np.pi, 257)
 
@@ -47,12 +50,44 @@ class Waves:
 
     @classmethod
     def of(cls, index: Floats, count: int = _INDEX_WAVES) -> "Waves":
-        return cls(np.quantile(index, _ANGLES / np.pi), count)
+        places = _ANGLES / np.pi * (len(index) - 1)
+        return cls(np.interp(places, np.arange(len(index)), np.sort(index)), count)
 
     def __call__(self, index: Floats) -> Floats:
-        return np.asarray(
-            np.cos(np.outer(np.interp(index, self.quantiles, _ANGLES), np.arange(self.count) + 1))
+        angles = np.interp(index, self.quantiles, _ANGLES).astype(np.float32)
+        return np.asarray(np.cos(np.outer(np.arange(1, self.count + 1, dtype=np.float32), angles)).T, float)
+
+
+class Candidates:
+    """What every round of tests needs of the training rows. Single precision serves a test, in half the time."""
+
+    def __init__(self, features: Features, variables: Floats) -> None:
+        self.features = features
+        self.variables: Any = variables.astype(np.float32)
+        coarse = [_waves(features, self.variables, at, _SURFACE_WAVES[0]) for at in range(variables.shape[1])]
+        self.owners = np.repeat(np.arange(len(coarse)), [waves.shape[1] for waves in coarse])
+        self.coarse = np.vstack([self.variables.T[:0], *(one.T for one in coarse)]).T
+        self.finest = cache(partial(_waves, features, self.variables, count=_SURFACE_WAVES[-1]))
+
+    @cached_property
+    def sharing(self) -> tuple[Any, Any, Any]:
+        """Matrices that share out a row among each column's knots on either side, or give it to the nearest.
+
+        The last array says where each column's knots start.
+        """
+        places, sizes = (
+            np.ascontiguousarray(self.features.places),
+            [len(one.knots) + 1 for one in self.features.columns],
         )
+        starts, whole = np.cumsum([0, *sizes], dtype=np.int32), np.floor(places)
+
+        def matrix(shares: Any, knots: Any) -> Any:
+            ends = np.arange(len(places) + 1, dtype=np.int32) * shares.shape[1]
+            return csc_array((shares.ravel(), knots.ravel(), ends), (starts[-1], len(places)))
+
+        below, above = whole.astype(np.int32) + starts[:-1], places - whole
+        either = matrix(np.hstack([1 - above, above]), np.hstack([below, below + 1]))
+        return either, matrix(np.ones_like(above), below + (above > 0.5)), starts
 
 
 class Terms:
@@ -70,7 +105,7 @@ class Terms:
         self._boxes: tuple[Any, Indices] | None = None
         self._range = features.values.min(axis=0), features.values.max(axis=0)
         tail = min(_TAIL_ROWS, len(features) // _ROWS_FOR_A_TERM)
-        self._body = np.partition(features.places, (tail, -1 - tail), axis=0)[[tail, -1 - tail]]
+        self._body = np.sort(features.places, axis=0)[[tail, -1 - tail]]
         self._cell_shares = np.bincount(features.cell, weight, features.cells) / weight.sum()
 
     def inherited(self) -> "Terms":
@@ -81,7 +116,7 @@ class Terms:
 
     def design(self, features: Features) -> Floats:
         """Return the terms, other than the factors and the cells. Axes (row, term)."""
-        boxes = [_nodes(self._boxes[0], features)[:, self._boxes[1]].toarray()] if self._boxes else []
+        boxes = [in_nodes(self._boxes[0], features, self._boxes[1])] if self._boxes else []
         features, variables = self._within(features), self._variables(features)
         parts = [variables[:, : len(features.columns)], *boxes]
         parts += [variables[:, [one]] * variables[:, [other]] for one, other in self._products]
@@ -92,8 +127,8 @@ class Terms:
             parts.append((one.T[:, None] * other.T).reshape(-1, len(features)).T)
         if self._index:
             slopes, waves = self._index
-            parts.append(waves(np.hstack(parts) @ slopes))
-        return np.hstack(parts)
+            parts.append(waves(columns_of(parts) @ slopes))
+        return columns_of(parts)
 
     def _within(self, features: Features) -> Features:
         """Hold curves and surfaces flat in the tails, where a few rows would send them far."""
@@ -107,10 +142,12 @@ class Terms:
             [values, 2 * (np.eye(features.cells) - self._cell_shares[:, None]).take(features.cell, axis=1).T]
         )
 
-    def grow(self, features: Features, residual: Residual) -> bool:
+    def candidates(self, features: Features) -> Candidates:
+        return Candidates(self._within(features), self._variables(features))
+
+    def grow(self, tried: Candidates, residual: Residual) -> bool:
         """Add the terms that the residuals call for, and say whether there were any."""
-        features, variables = self._within(features), self._variables(features)
-        curved = self._grow_curves(features, residual)
+        features, variables, curved = tried.features, tried.variables, self._grow_curves(tried, residual)
         # What looks like a level's own effect may be a curve's, so the curves go first.
         factors = [
             at
@@ -122,13 +159,13 @@ class Terms:
         self.factors += factors
         each = np.arange(variables.shape[1])
         products = [pair for pair in _clear_pairs(variables, each, residual) if pair not in self._products]
-        surfaces = self._grow_surfaces(features, variables, residual, products)
+        surfaces = self._grow_surfaces(tried, residual, products)
         self._products += products[:_MOST_PRODUCTS_A_ROUND]
         return bool(curved or factors or products or surfaces)
 
-    def grow_any(self, features: Features, pulls: Floats, count: Floats | float = 1.0) -> bool:
+    def grow_any(self, tried: Candidates, pulls: Floats, count: Floats | float = 1.0) -> bool:
         """Grow for the weighted residuals of several targets, in rows of `count` people. Axes (row, target)."""
-        return bool(sum(self.grow(features, Residual(pull, pull**2 / count)) for pull in pulls.T))
+        return bool(sum(self.grow(tried, Residual(pull, pull**2 / count)) for pull in pulls.T))
 
     def cut(self, features: Features, residual: Residual, target: Floats) -> bool:
         """Add the boxes of a small tree that the residuals call for, and say whether there were any.
@@ -142,7 +179,7 @@ class Terms:
                 max_leaf_nodes=_LEAVES, min_samples_leaf=_ROWS_FOR_A_TERM, random_state=0
             )
             few = slice(None, None, 1 + len(target) // _MOST_ROWS_FOR_A_TREE)
-            nodes = _nodes(tree.fit(features.places[few], target[few], check_input=False), features)
+            nodes = in_nodes(tree.fit(features.places[few], target[few], check_input=False), features)
             clear = np.flatnonzero((residual.value @ nodes) ** 2 > _NEW_BOX * (residual.variance @ nodes))
             self._boxes = (tree, clear) if len(clear) else None
         return self._boxes is not None
@@ -160,12 +197,13 @@ class Terms:
             self._index = slopes, waves
         return self._index is not None
 
-    def _grow_curves(self, features: Features, residual: Residual) -> set[str]:
-        grown = set()
+    def _grow_curves(self, tried: Candidates, residual: Residual) -> set[str]:
+        grown, features, (either, nearest, starts) = set(), tried.features, tried.sharing
+        at_knots = np.array([either @ residual.value.astype("f4"), nearest @ residual.variance.astype("f4")])
         for at, column in enumerate(features.columns):
             if (tiers := self._curves.get(at, 0)) == len(column.curves):
                 continue
-            sums, variances = _at_knots(features.places[:, at], residual, len(column.knots))
+            sums, variances = at_knots[:, starts[at] : starts[at + 1] - 1]
             for tier, table in list(enumerate(column.curves))[tiers:]:
                 if table.shape[1] * (tier + 1) * _ROWS_FOR_A_TERM > len(features) and tier:
                     break
@@ -175,21 +213,15 @@ class Terms:
                     grown.add(column.covariate)
         return grown
 
-    def _grow_surfaces(
-        self, features: Features, variables: Floats, residual: Residual, fresh: list[tuple[int, int]]
-    ) -> bool:
+    def _grow_surfaces(self, tried: Candidates, residual: Residual, fresh: list[tuple[int, int]]) -> bool:
         """Refine the pairs that have a product or a surface, and look for others. A `fresh` product goes first."""
-        coarse = [_waves(features, variables, at, _SURFACE_WAVES[0]) for at in range(variables.shape[1])]
-        if len(coarse) < 2:
-            return False
-        owners = np.repeat(np.arange(len(coarse)), [waves.shape[1] for waves in coarse])
-        clear = _clear_pairs(np.hstack(coarse), owners, residual)
+        features, owners = tried.features, tried.owners
+        clear = _clear_pairs(tried.coarse, owners, residual)
         most, before = min(_MOST_SURFACE_TERMS, len(features) / _ROWS_FOR_A_TERM), dict(self._surfaces)
         for pair in dict.fromkeys([*before, *clear, *self._products]):
             if pair in fresh or (owners == pair[0]).sum() * (owners == pair[1]).sum() == 1:
                 continue
-            one, other = (_waves(features, variables, at, _SURFACE_WAVES[-1]) for at in pair)
-            statistics = _statistics(one, other, residual)
+            statistics = _statistics(tried.finest(pair[0]), tried.finest(pair[1]), residual)
             for count in _SURFACE_WAVES:
                 held = self._surfaces.get(pair, 0)
                 old, new = statistics[:held, :held], statistics[:count, :count]
@@ -204,8 +236,13 @@ class Terms:
         return self._surfaces != before
 
 
-def _nodes(tree: Any, features: Features) -> Any:
-    return tree.decision_path(np.ascontiguousarray(features.places), check_input=False)
+def in_nodes(tree: Any, features: Features, nodes: Indices | slice = slice(None)) -> Mask:
+    """Return whether each row is in each of a tree's nodes. Axes (row, node)."""
+    left, right = tree.tree_.children_left, tree.tree_.children_right
+    holds = np.eye(len(left), dtype=bool)
+    for node in np.flatnonzero(left >= 0)[::-1]:
+        holds[node] = holds[left[node]] | holds[right[node]]
+    return np.asarray(holds[nodes].take(tree.apply(features.places, check_input=False), axis=1).T)
 
 
 def _waves(features: Features, variables: Floats, at: int, count: int) -> Floats:
@@ -219,16 +256,6 @@ def _size(features: Features, pair: tuple[int, int], count: int) -> int:
     return int(np.prod([min(count, table.shape[1]) for table in tables if table is not None]))
 
 
-def _at_knots(places: Any, residual: Residual, knots: int) -> tuple[Floats, Floats]:
-    """Share out the residuals, and their variances, among the knots on either side."""
-    below = np.minimum(places.astype(np.intp), knots - 2)
-    above = (places - below) * residual.value
-    sums = np.bincount(below, residual.value - above, knots) + np.bincount(below + 1, above, knots)
-    return np.asarray(sums, float), np.asarray(
-        np.bincount(np.rint(places).astype(np.intp), residual.variance, knots), float
-    )
-
-
 def pair_products(level: Indices, values: Floats) -> tuple[float, float]:
     """Return the sum of products over pairs of rows with one level, and its deviation if the values are noise."""
     sums, squares, fourths = (np.bincount(level, values**power) for power in (1, 2, 4))
@@ -237,8 +264,13 @@ def pair_products(level: Indices, values: Floats) -> tuple[float, float]:
 
 def _statistics(one: Floats, other: Floats, residual: Residual) -> Floats:
     """Return the χ² statistic for the product of each column of `one` and each of `other`."""
-    sums = one.T @ (other * residual.value[:, None])
-    return np.asarray(sums**2 / ((one**2).T @ (other**2 * residual.variance[:, None]) + 1e-300))
+    sums, variances = np.zeros((2, one.shape[1], other.shape[1]))
+    value, variance = (part.astype(other.dtype)[:, None] for part in residual)
+    # A few rows at a time stay in the cache.
+    for rows in (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(one), _ROWS_AT_ONCE)):
+        sums += one[rows].T @ (other[rows] * value[rows])
+        variances += (one[rows] ** 2).T @ (other[rows] ** 2 * variance[rows])
+    return np.asarray(sums**2 / (variances + 1e-300))
 
 
 def _clear_pairs(functions: Floats, owners: Indices, residual: Residual) -> list[tuple[int, int]]:
