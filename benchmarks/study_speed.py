@@ -1,13 +1,21 @@
-"""Studies, timed beside the fastest peers in one run. Each time is the least of a few, after one to warm up."""
+"""Studies, timed beside the fastest peers in one run. Each time is the least of a few, after one to warm up.
 
+Set IVBITS_DATA to a folder with judges_stevenson.csv.gz, and IVBITS_BASELINE to another checkout, to include those
+rows. The Parquet file takes 7 GB of the temporary folder.
+"""
+
+import itertools
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import ivbits
 
@@ -15,11 +23,33 @@ import ivbits
 LINEAR = [
     (5000, (), 1),
     (5000, (100, 10), 1),
+    (50_000, (500, 20), 1),
     (500_000, (), 1),
     (500_000, (5000, 50), 1),
+    (500_000, (50_000, 50), 1),
     (1_000_000, (10_000, 1000, 10), 1),
+    (5_000_000, (5000, 50), 1),
+    (50_000, (100,), 10),
+    (500_000, (100,), 10),
+    (5000, (), 200),
     (50_000, (100,), 200),
 ]
+# Each runs in a process of its own, so that either checkout can be imported, and its memory measured.
+_ANALYZE = """
+import sys, time, pandas, ivbits
+rows = pandas.read_parquet(sys.argv[1])
+roles = dict(instrument="z", treatment="x", outcome="y", covariates=list(rows)[:-3])
+ivbits.bounds(ivbits.adjust(rows[:500], **roles, repeats=1), influence=0.01)
+start = time.perf_counter()
+ivbits.analyze(ivbits.adjust(rows, **roles), like="v0")
+print(time.perf_counter() - start)
+"""
+_STREAM = """
+import resource, sys, time, ivbits
+start = time.perf_counter()
+ivbits.complier_effect(ivbits.adjust(sys.argv[1], formula=sys.argv[2], cluster=sys.argv[3:]))
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
 
 
 def frame_and_formula(rows, effects, instruments, seed=0):
@@ -66,7 +96,7 @@ def linear(rows, effects, instruments):
         f"{rows:,} rows, effects {effects}, {instruments} instruments; pyfixest",
         lambda: ivbits.complier_effect(ivbits.adjust(frame, formula=formula, cluster=cluster)),
         lambda: pyfixest.feols(formula, frame, vcov={"CRV1": cluster} if cluster else "hetero").confint(),
-        5 if rows * instruments < 100_000 else 1,
+        9 if rows * instruments < 100_000 else 3,
     )
 
 
@@ -78,10 +108,76 @@ def judges(path):
         lambda words=words: subprocess.run([sys.executable, *words], check=True, capture_output=True)
         for words in commands
     )
-    return _row("The judges with date effects, as a process; pyfixest", ours, theirs, 1)
+    return _row("The judges with date effects, as a process; pyfixest", ours, theirs, 3)
+
+
+def binary_study(rows, covariates):
+    """Draw a study in which four covariates matter, one of them by its square."""
+    random = np.random.default_rng(1)
+    v, hidden = random.normal(size=(covariates, rows)), random.normal(size=rows)
+    z = random.random(rows) < expit(0.5 * v[0] + 0.3 * v[1])
+    x = random.random(rows) < expit(2 * z - 1 + 0.6 * v[0] + 0.4 * v[2] + 0.5 * hidden)
+    y = random.random(rows) < expit(x - 1 + 0.7 * v[0] + 0.3 * v[1] ** 2 + 0.4 * v[3] + 0.5 * hidden)
+    return pd.DataFrame(v.T).add_prefix("v").assign(z=1 * z, x=1 * x, y=1 * y)
+
+
+def learners(rows, covariates):
+    """DoubleML gets as many folds in all: five, in each split that the complier effect makes by default."""
+    from doubleml import DoubleMLData, DoubleMLIIVM
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    frame = binary_study(rows, covariates)
+    roles = {"instrument": "z", "treatment": "x", "outcome": "y", "covariates": list(frame)[:-3]}
+    splits = min(ivbits.adjust(frame, **roles).repeats, 4)
+
+    def peer():
+        models = LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1), LGBMClassifier(verbose=-1)
+        data = DoubleMLData(frame, "y", "x", roles["covariates"], "z")
+        return DoubleMLIIVM(data, *models, n_folds=5, n_rep=splits).fit().confint()
+
+    name = f"{rows:,} rows, {covariates} covariates, {splits} splits; DoubleML"
+    return _row(name, lambda: ivbits.complier_effect(ivbits.adjust(frame, **roles)), peer, 1)
+
+
+def _printed(script, *words, checkout=None):
+    environment = os.environ | ({"PYTHONPATH": os.fspath(Path(checkout, "src"))} if checkout else {})
+    return [
+        *map(float, subprocess.check_output([sys.executable, "-c", script, *words], env=environment).split())
+    ]
+
+
+def analysis(rows, covariates, baseline, folder):
+    binary_study(rows, covariates).to_parquet(path := Path(folder, "study.parquet"))
+    (ours,), (peer,) = _printed(_ANALYZE, path), _printed(_ANALYZE, path, checkout=baseline)
+    name = f"analyze, {rows:,} rows, {covariates} covariates; the baseline"
+    return {"work": name, "ivbits": ours, "peer": peer, "ratio": ours / peer}
+
+
+def parquet(rows, folder):
+    path, names = Path(folder, "rows.parquet"), [f"v{at}" for at in range(5)]
+    drawn = ", ".join(f"random() AS {name}" for name in [*names, "u"])
+    database = duckdb.connect()
+    database.execute(
+        f"""SET enable_progress_bar = false; COPY (SELECT *, z + v0 + u + random() AS x, x + v0 + u + random() AS y
+        FROM (SELECT {drawn}, (random() < 0.4)::INT AS z, floor(random() * 1000)::INT AS f FROM range({rows})))
+        TO '{path}'"""
+    )
+    pairs = itertools.combinations_with_replacement([*names, "z", "x", "y", "1"], 2)
+    sums = f"SELECT {', '.join(f'sum({one} * {other})' for one, other in pairs)} FROM '{path}'"
+    for effects, groups in (("", []), ("| f ", ["f"])):
+        query = sums + " GROUP BY f" * bool(groups)
+        peer = seconds(lambda query=query: database.execute(query).fetchall(), 1)
+        ours, memory = _printed(_STREAM, path, f"y ~ {' + '.join(names)} {effects}| x ~ z", *groups)
+        name = f"{rows:,} rows in Parquet{', clustered by an effect' * bool(groups)}; DuckDB's cross-products"
+        yield {"work": name, "ivbits": ours, "peer": peer, "ratio": ours / peer, "GB": memory}
 
 
 def run(quick):
     rows = [linear(*case) for case in LINEAR[: 2 if quick else None]]
-    path = Path(os.environ.get("IVBITS_DATA", ".")) / "judges_stevenson.csv.gz"
-    return rows + ([judges(path)] if path.exists() and not quick else [])
+    if (path := Path(os.environ.get("IVBITS_DATA", "."), "judges_stevenson.csv.gz")).exists() and not quick:
+        rows.append(judges(path))
+    rows += [learners(*case) for case in ([(500, 4)] if quick else [(5000, 10), (50_000, 10), (500_000, 20)])]
+    with tempfile.TemporaryDirectory() as folder:
+        if (baseline := os.environ.get("IVBITS_BASELINE")) and not quick:
+            rows += [analysis(*case, baseline, folder) for case in [(5000, 10), (50_000, 10)]]
+        return [*rows, *parquet(100_000 if quick else 100_000_000, folder)]

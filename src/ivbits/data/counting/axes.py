@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ivbits.core.variable import Variable, listed
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS, Tally
 from ivbits.data.labels.bins import Cuts, InformativeCuts, Quantiles
 from ivbits.data.labels.column import VARIABLES, Column, Raw
-from ivbits.data.labels.levels import label_levels
+from ivbits.data.labels.levels import FEW_LEVELS, label_levels
 from ivbits.data.survival.horizon import outcome_of
 from ivbits.errors import InputError
 
@@ -63,7 +63,15 @@ def axis_of(tally: Tally, column: Column) -> Axis:
     elif column.cuts and column.rule:
         variable, position, notes = _binned(column, column.cuts, sorted(tally.distinct(column)))
     elif not column.measured:
-        variable, position, notes = label_levels(tally.source, column, tally.spellings(column))
+        present, plain = (
+            tally.distinct(column),
+            not (column.declared or column.field.labels or column.field.order),
+        )
+        if plain and len(present) > FEW_LEVELS and {*map(type, present)} == {int}:  # Codes have no spelling.
+            position, notes = dict(zip(sorted(present), count())), ()
+            variable = Variable(column.name, tuple(sorted(present)))
+        else:
+            variable, position, notes = label_levels(tally.source, column, tally.spellings(column))
         many_numbers = len(variable) > MOST_FRACTIONAL_LEVELS and variable.numbers and not variable.codes
         if many_numbers and column.role == "instrument" and not (variable.ordered or column.uses):
             notes += (

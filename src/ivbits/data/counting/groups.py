@@ -44,13 +44,13 @@ def count(source: Source, frame: Frame, columns: Sequence[Column]) -> Groups:
     """Count the rows by all the columns together."""
     keyed, figures = _with_figures(with_keys(frame, columns), columns)
     groups = _aggregate(source, keyed, _keys(columns), figures, any(one.role == "time" for one in columns))
-    groups.fetched |= {column.key: [0] * len(groups.rows) for column in columns if column.span}
+    groups.fetched |= {column.key: [0] * len(groups.rows) for column in columns if column.keyless}
     return groups
 
 
 def _keys(columns: Sequence[Column]) -> list[str]:
     """Each time to an event makes a group of its own."""
-    keys = [one.key for one in columns if not one.span] + [
+    keys = [one.key for one in columns if not one.keyless] + [
         one.number_name for one in columns if one.role == "time"
     ]
     return list(dict.fromkeys(keys))

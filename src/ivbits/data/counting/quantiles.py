@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import narwhals as nw
+import numpy as np
 
 from ivbits.data.readers.source import Frame, Source
 
@@ -29,6 +30,10 @@ def quantile_cuts(source: Source, frame: Frame, bins: int) -> list[float]:
     Cut k is the least value with at least k / bins of the rows at or below it. The greatest value would
     cut nothing off, so the next below it stands in.
     """
+    if isinstance(frame, nw.DataFrame) and frame["rows"].max() == 1:  # In memory, sorting is quicker.
+        values = np.sort(frame["value"].to_numpy())
+        below = np.minimum(-(-len(values) * np.arange(1, bins) // bins), values.searchsorted(values[-1]))
+        return sorted({*values[below[below > 0] - 1].tolist()})
     buckets = histogram(source, frame, nw.lit(0))
     ranks = [-(-buckets[0].rows * k // bins) for k in range(1, bins)]
     while True:
@@ -49,7 +54,7 @@ def split(source: Source, frame: Frame, buckets: Sequence[Bucket], wide: Sequenc
         for at, (least, greatest, _) in enumerate(wide)
     ]
     inside = frame.with_columns(part=first_known(parts)).drop_nulls("part")
-    return sorted([*set(buckets).difference(wide), *histogram(source, inside, nw.col("part"))])
+    return sorted([*set(buckets).difference(wide), *histogram(source, inside, nw.col("part").cast(nw.Int64))])
 
 
 def first_known(parts: Sequence[nw.Expr]) -> nw.Expr:

@@ -19,15 +19,14 @@ def refuse_codes(tally: Tally, column: Column) -> None:
     """Stop until each likely code in the kept rows is named as missing, or as a level."""
     if column.role == "count" or column.dates or column.field.derived:
         return
-    labels, spellings = value_labels(column), tally.spellings(column)
-    rows: Mapping[Level, float] = {meaning: counts.total() for meaning, counts in spellings.items()}
-    if column.measured:
-        rows = _measured_rows(tally, column, labels)
+    labels = value_labels(column)
+    rows = _measured_rows(tally, column, labels) if column.measured else tally.people(column)
     codes = [
         code for code in likely_codes(rows, labels) if not column.genuine & {code, fold(labels.get(code, ""))}
     ]
     if not codes:
         return
+    spellings = tally.spellings(column)
     raws = [tidy(min(map(str, spellings[code]))) if isinstance(code, str) else code for code in codes]
     named = [raw if raw in CODES else labels.get(raw, raw) for raw in raws]
     label = f" (labelled {labels[codes[0]]!r})" if codes[0] in labels else ""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import compress, count
 from typing import Any
 
 import narwhals as nw
@@ -63,9 +64,12 @@ class Tally:
         self.index: dict[Column, Indices] = {}
         self.meanings: dict[Column, list[Any]] = {}
         for column in columns:
-            places: dict[Raw, int] = {}
-            index = [places.setdefault(value, len(places)) for value in groups.fetched[column.key]]
-            self.index[column], self.values[column] = np.array(index, np.intp), [*places]
+            fetched = groups.fetched[column.key]
+            places = dict(zip(dict.fromkeys(fetched), count()))
+            self.index[column], self.values[column] = (
+                np.fromiter(map(places.get, fetched), np.intp),
+                [*places],
+            )
             self.meanings[column] = [*places] if column.measured else meanings(column, [*places])
         self._drop(
             {(column, meaning): why for column in columns for meaning, why in _reasons(column).items()}
@@ -78,6 +82,8 @@ class Tally:
 
     def having(self, column: Column, meaning: Raw) -> Mask:
         """Return the groups in which a column has this meaning."""
+        if meaning not in self.meanings[column]:
+            return np.zeros(len(self.index[column]), bool)
         return np.array([one == meaning for one in self.meanings[column]], bool)[self.index[column]]
 
     @cached_property
@@ -110,7 +116,8 @@ class Tally:
     def unusable(self, column: Column) -> list[Raw]:
         """Return the key's values whose rows are left out."""
         pairs = zip(self.values[column], self.meanings[column], strict=True)
-        return [value for value, meaning in pairs if (column, meaning) in self._reasons]
+        reasons = {meaning for other, meaning in self._reasons if other is column}
+        return [value for value, meaning in pairs if meaning in reasons]
 
     def kept_rows(self, *further: Column) -> Frame:
         """Return the engine's rows that are kept, with the keys of these columns and any `further` ones."""
@@ -128,9 +135,18 @@ class Tally:
             spellings[self.meanings[column][at]][self.values[column][at]] = round(rows[at])
         return spellings
 
+    def people(self, column: Column) -> dict[Any, int]:
+        """Count the kept rows with each meaning."""
+        rows = np.bincount(self.index[column], self.groups.rows * self.kept).round().astype(int).tolist()
+        found: dict[Any, int] = {}
+        for meaning, size in zip(self.meanings[column], rows, strict=True):
+            if size:
+                found[meaning] = found.get(meaning, 0) + size
+        return found
+
     def distinct(self, column: Column) -> set[Any]:
         """Return the meanings that the kept rows have."""
-        return {self.meanings[column][at] for at in np.unique(self.index[column][self.kept])}
+        return {*compress(self.meanings[column], np.bincount(self.index[column], self.kept).tolist())}
 
     def extent(self, column: Column) -> Pair | None:
         """Return a measured column's least and greatest kept values, if they were fetched."""

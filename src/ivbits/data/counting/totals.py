@@ -62,7 +62,8 @@ def _suspects(
             yield column, word, "a row of totals"
     for column in columns:
         # A number, in one row, may be the sum of all the others in its column.
-        pairs = zip(tally.meanings[column], np.bincount(tally.index[column], tally.groups.rows), strict=True)
+        sizes = np.bincount(tally.index[column], tally.groups.rows).tolist()
+        pairs = zip(tally.meanings[column], sizes, strict=True) if 1 in sizes else ()
         numbers = sorted((value, size) for value, size in pairs if size and isinstance(value, int | float))
         if len(numbers) > 2 and numbers[-1][1] == 1 and not column.field.labels:
             greatest, rest = numbers[-1][0], sum(value * size for value, size in numbers[:-1])

@@ -45,6 +45,8 @@ def likely_codes(rows: Mapping[Level, float], labels: Mapping[Level, str]) -> li
     >>> likely_codes(dict.fromkeys(range(1, 10), 50), {})
     []
     """
+    if not labels and CODES.isdisjoint(rows) and str not in map(type, rows):
+        return []
     words = {
         value: fold(labels.get(value, str(value)))
         for value in rows
@@ -82,6 +84,8 @@ def says_no_answer(word: str, *, paired: bool = False) -> bool:
 
 def _beyond(rows: Mapping[float, float], sign: int) -> list[float]:
     """Return the codes at the top (sign 1) or the bottom (-1) that a gap parts from the other values."""
+    if not rows or (max if sign > 0 else min)(rows) not in CODES:
+        return []
     values = sorted(rows, key=lambda value: -sign * value)
     run = next((at for at, value in enumerate(values[:-1]) if value not in CODES or sign * value < 7), -1)
     for size in range(run % max(len(values), 1), 0, -1):
@@ -120,7 +124,7 @@ def _heaps(rows: Mapping[float, float]) -> list[float]:
         return max(rows[value] for value in nearest)
 
     codes = sorted(INNER_CODES & rows.keys()) if len(rows) > _LONGEST_SCALE else []
-    return [code for code in codes if rows[code] >= max(least, _INNER_HEAP_RATIO * around(code))]
+    return [code for code in codes if rows[code] >= least and rows[code] >= _INNER_HEAP_RATIO * around(code)]
 
 
 def _negative(rows: Mapping[float, float]) -> list[float]:

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Literal
 
 import narwhals as nw
@@ -63,7 +64,7 @@ class Column:
             for an instrument, "term" for a term's input, and "words" for a frame's text.
         numeric: Whether it is read as plain numbers, should it turn out to be continuous.
         horizon: Of a time to an event.
-        span: Its least and greatest value, if every row is known to hold a plain number. It then needs no key.
+        span: Its least and greatest value, if every row is known to hold a plain number.
     """
 
     name: str
@@ -142,12 +143,19 @@ class Column:
         return nw.when(~word.is_in(sorted(self.missing_words))).then(cells)
 
     @property
+    def keyless(self) -> bool:
+        """Whether every row is known to be in its one bin."""
+        return bool(self.span and self.cuts and not self.cuts.points)
+
+    @property
     def key(self) -> str:
         """The name of its grouping key, in a frame that went through `with_keys`."""
         return self.alias if self.measured else self.field.key
 
     def grouping(self) -> nw.Expr:
         """Return a measured column's key. Of the tests that a number fails, the first counts."""
+        if self.span and self.cuts:
+            return reduce(add, (self._above(point).cast(nw.Int8) for point in self.cuts.points))
         number, absent = self.number, nw.lit(Flaw.MISSING.value)
         if self.field.kind == "text":
             absent = nw.when(self.text.is_null()).then(absent).otherwise(Flaw.UNREADABLE.value)
@@ -194,7 +202,7 @@ def with_keys(frame: Frame, columns: Sequence[Column]) -> Frame:
     for column in columns:
         if column.role == "count":  # A row whose count is flawed stands for itself.
             rows = nw.when(nw.col(column.key) == 0).then(column.number).otherwise(1.0)
-    keys = {column.key: column.grouping() for column in columns if column.measured and not column.span}
+    keys = {column.key: column.grouping() for column in columns if column.measured and not column.keyless}
     return (frame.with_columns(**keys) if keys else frame).with_columns(rows=rows)
 
 

@@ -29,6 +29,8 @@ _IN_FULL: dict[Level, Level] = {"n": "no", "y": "yes"}
 
 def meanings(column: Column, raws: Sequence[Raw]) -> list[Level | None]:
     """Return a number or a folded text for each raw value, or None if it is missing."""
+    if column.field.kind == "integer" and not column.missing_values and str not in map(type, raws):
+        return [*raws]
     words = {raw: fold(raw) for raw in raws if isinstance(raw, str)}
     notation = column.notation.shown_by(
         words.values(), math.inf if column.categorical or column.lists_levels else FEW_LEVELS

@@ -16,6 +16,7 @@ from ivbits.data.counting.axes import Axis, axis_of
 from ivbits.data.counting.passes import count_checked, take_as_continuous
 from ivbits.data.counting.tally import MOST_FRACTIONAL_LEVELS, Tally
 from ivbits.data.counting.texts import settle
+from ivbits.data.labels.bins import Quantiles
 from ivbits.data.labels.codes import CODES, INNER_CODES, LEAST_INNER_HEAP
 from ivbits.data.labels.column import LARGEST, VARIABLES, Column, Flaw, Raw, with_numbers
 from ivbits.data.labels.dates import with_days
@@ -68,7 +69,7 @@ class Decoder:
 
     def levels(self, batch: Any) -> Indices:
         """Return each row's level, or -1 if it has none."""
-        if self.column.span:
+        if self.column.keyless:
             return np.broadcast_to(0, len(batch))
         keys = _unsigned_zero(batch[self.column.key].cast(self.keys.type))
         if self._table is not None and not keys.null_count:
@@ -113,12 +114,8 @@ def survey(source: Source, columns: Sequence[Column]) -> None:
                 settle(source, column)
             if (alone or column.field.kind != "text") and _looks_measured(head[column.field.key], column):
                 take_as_continuous(column)
-        if (
-            column.role in VARIABLES
-            and column.cuts
-            and not (column.rule or column.dates or column.field.labels)
-        ):
-            numbers.append(column)
+        if column.role in VARIABLES and column.cuts and not (column.dates or column.field.labels):
+            numbers += [column] * (not column.rule or isinstance(column.rule, Quantiles))
     if numbers and not any(column.role == "count" for column in columns):
         _find_spans(source, numbers)
     # In memory, a preview is worth its time only if it may show an identifier.
@@ -131,7 +128,7 @@ def survey(source: Source, columns: Sequence[Column]) -> None:
 
 def _looks_measured(cells: Any, column: Column) -> bool:
     cells, codes = cells.drop_null(), len(column.field.labels) + len(column.missing_codes)
-    distinct = np.asarray(cells.unique())
+    distinct = np.asarray(cells.unique()) if column.field.kind == "text" else np.unique(cells)
     if column.field.kind != "text":
         fractions = np.count_nonzero(np.isfinite(distinct) & (distinct != distinct.round()))
         if fractions > MOST_FRACTIONAL_LEVELS + codes:
@@ -170,7 +167,7 @@ def _summaries(names: Sequence[str], batch: Any) -> Floats:
 
 def read_alone(source: Source, column: Column, counts: Sequence[Column] = ()) -> Decoder:
     """Check a `numeric` column by itself, on the rows that have it."""
-    if column.span:
+    if column.span and not column.rule:
         return Decoder(column)
     with source.only(one.field for one in (column, *counts)):
         tally = count_checked(source, [column, *counts])

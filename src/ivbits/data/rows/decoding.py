@@ -29,7 +29,7 @@ class Batches:
         *,
         marks_lost: bool = False,
     ) -> None:
-        names = [column.key for column in decoders if not column.span]
+        names = [column.key for column in decoders if not column.keyless]
         names += [column.number_name for column in decoders if column.measured]
         names += ["rows"] * any(column.role == "count" for column in decoders)
         frame = tally.kept_rows(*(column for column in decoders if column not in tally.columns))
