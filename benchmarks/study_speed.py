@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import duckdb
@@ -133,7 +134,8 @@ def learners(rows, covariates):
     def peer():
         models = LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1), LGBMClassifier(verbose=-1)
         data = DoubleMLData(frame, "y", "x", roles["covariates"], "z")
-        return DoubleMLIIVM(data, *models, n_folds=5, n_rep=splits).fit().confint()
+        with warnings.catch_warnings(action="ignore"):
+            return DoubleMLIIVM(data, *models, n_folds=5, n_rep=splits).fit().confint()
 
     name = f"{rows:,} rows, {covariates} covariates, {splits} splits; DoubleML"
     return _row(name, lambda: ivbits.complier_effect(ivbits.adjust(frame, **roles)), peer, 1)
@@ -158,7 +160,8 @@ def parquet(rows, folder):
     drawn = ", ".join(f"random() AS {name}" for name in [*names, "u"])
     database = duckdb.connect()
     database.execute(
-        f"""SET enable_progress_bar = false; COPY (SELECT *, z + v0 + u + random() AS x, x + v0 + u + random() AS y
+        f"""SET enable_progress_bar = false;
+        COPY (SELECT *, z + v0 + u + random() AS x, z + 2 * (v0 + u) + random() AS y
         FROM (SELECT {drawn}, (random() < 0.4)::INT AS z, floor(random() * 1000)::INT AS f FROM range({rows})))
         TO '{path}'"""
     )

@@ -15,7 +15,6 @@ from ivbits.data.labels.spelling import name_key
 from ivbits.data.request import as_list
 from ivbits.data.rows import Rows
 from ivbits.errors import InputError
-from ivbits.inference.mean import Mean
 from ivbits.studies.nuisance.fit import Fit, Target
 from ivbits.studies.nuisance.learners.features import MOST_DUMMIES
 from ivbits.studies.nuisance.learners.models import Default
@@ -91,7 +90,9 @@ class Yardstick(Measured):
         )
 
     def _gains(self, rows: Rows, repeat: int) -> Floats:
-        return _gains(self._fits, rows, repeat)
+        return np.column_stack(
+            [less.losses(rows, repeat) - full.losses(rows, repeat) for full, less in self._fits]
+        )
 
     @cached_property
     def unlinked(self) -> Measured:
@@ -108,18 +109,6 @@ class Yardstick(Measured):
 
         more = self._study.mean(added).value > 0
         return Measured(self._study, lambda *at: self._gains(*at) * [1, normal, normal] + more * added(*at))
-
-
-def _gains(fits: Sequence[tuple[Fit, Fit]], rows: Rows, repeat: int) -> Floats:
-    return np.column_stack([less.losses(rows, repeat) - full.losses(rows, repeat) for full, less in fits])
-
-
-def shows_a_gain(study: Splits, fits: Sequence[tuple[Fit, Fit]]) -> bool:
-    """Whether the first split gives any part a standard error of gain. A clear one needs about two."""
-    mean = Mean()
-    for rows in study.batches():
-        mean.add(rows, _gains(fits, rows, 0))
-    return bool(((found := mean.estimate()).value > found.error).any())
 
 
 class Twin:

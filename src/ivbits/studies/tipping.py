@@ -101,9 +101,9 @@ def _benchmarks(problem: Estimates) -> dict[str, tuple[tuple[str, ...], Influenc
     for names in dict.fromkeys(
         [*([tuple(like)] if like else []), *((one,) for one in study.description.covariates)]
     ):
-        group = study.covariate_group(names)
         with suppress(InputError):
-            if names == tuple(like or ()) or study.may_matter(group):
+            if names == tuple(like or ()) or study.may_matter(names[0]):
+                group = study.covariate_group(names)
                 found[", ".join(group[: len(names)])] = group, study.benchmark(group).influence
     return dict(found)
 

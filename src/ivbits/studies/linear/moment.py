@@ -36,7 +36,7 @@ from ivbits.studies.nuisance.learners.features import Features
 
 # Of more instruments than this, as of variants, none is taken to be a rule.
 _MOST_RULES, _MOST_ROWS_FOR_A_RULE = 8, 5000
-_MOST_NAMED, _MOST_SITES = 12, 100
+_MOST_NAMED, _MOST_SITES, _MOST_KEPT = 12, 100, 1_000_000
 _KEPT: WeakKeyDictionary[CrossFit, tuple[dict[Units, Design], dict[Design, Fitted]]] = WeakKeyDictionary()
 
 
@@ -54,7 +54,7 @@ class StudyModel(Model):
         self._as_given = not in_order and all(len(one) <= FEW_LEVELS for one in stated.instruments)
         self.described = study.unfitted if stated.linear else study.description
         # Learners are dear, so a study keeps what they found, unless that would hold the rows of a large one.
-        kept = not (stated.linear or self._store.is_large)
+        kept = not stated.linear and self._store.people <= _MOST_KEPT
         self._designs, self._fits = _KEPT.setdefault(study, ({}, {})) if kept else ({}, {})
 
     @cached_property

@@ -14,7 +14,8 @@ from ivbits.data.rows import Rows
 from ivbits.data.rows.people import People
 from ivbits.data.rows.store import AXES
 from ivbits.errors import InputError, Parameter
-from ivbits.studies.benchmark import Yardstick, shows_a_gain, with_transforms
+from ivbits.inference.mean import Mean
+from ivbits.studies.benchmark import Yardstick, with_transforms
 from ivbits.studies.nuisance.fit import Fit, Target
 from ivbits.studies.nuisance.folds import Folds
 from ivbits.studies.nuisance.learners.choice import Learners, loses
@@ -180,18 +181,22 @@ class CrossFit(Splits):
         if self._seen is not None:
             return self._seen.benchmark(names)
         if (group := self.covariate_group(names)) not in self._yardsticks:
-            self._yardsticks[group] = Yardstick(self, group, self._with_and_without(group))
+            fits = [(self.fit(*one), self.fit(*one, group)) for one in self._chain()]
+            self._yardsticks[group] = Yardstick(self, group, fits)
         return self._yardsticks[group]
 
-    def may_matter(self, group: tuple[str, ...]) -> bool:
-        """Say whether the first split shows any sign of some covariates' influence, which spares fitting the rest."""
-        study = self._seen or self
-        return shows_a_gain(study, study._with_and_without(group))
+    def may_matter(self, name: str) -> bool:
+        """Say whether hiding a covariate costs the first split's models a standard error. That needs no new fit."""
+        study, mean = self._seen or self, Mean()
+        fits = [study.fit(*one) for one in study._chain()]
+        mean.add(
+            study.sample, np.column_stack([fit.blinded(name) - fit.losses(study.sample, 0) for fit in fits])
+        )
+        return bool(((found := mean.estimate()).value > found.error).any())
 
-    def _with_and_without(self, group: tuple[str, ...]) -> list[tuple[Fit, Fit]]:
+    def _chain(self) -> list[tuple[Target, tuple[Target, ...]]]:
         x, y = self._in_levels("x"), self._in_levels("y")
-        order = (self.z, ()), (x, (self.z,)), (y, (self.z, x))
-        return [(self.fit(one, given), self.fit(one, given, group)) for one, given in order]
+        return [(self.z, ()), (x, (self.z,)), (y, (self.z, x))]
 
     def _in_levels(self, axis: str) -> Target:
         """Return an axis, or the quintiles of a continuous one, which keep most of what can be known about it."""

@@ -18,8 +18,8 @@ from ivbits.studies.nuisance.learners.features import Features
 from ivbits.studies.nuisance.learners.models import Chances, Default, Learner, Model, Predict
 from ivbits.studies.nuisance.splits import Splits
 
-# Held-out predictions for the sample are kept if they have at most this many numbers.
-_MOST_KEPT = 2_000_000
+# Held-out predictions are kept, for the sample or for all rows, if they have at most this many numbers.
+_MOST_KEPT = 4_000_000
 _ROWS_FOR_THREADS = 4000
 LEAST_CHANCE = 1e-9
 
@@ -71,7 +71,7 @@ class Fit:
         self._shape = tuple(one.levels or 0 for one in given)
         self._last = () if target.levels is None else (target.levels,)
         self._models: dict[int, list[Predict]] = {}
-        self._kept: dict[tuple[int, bool], Floats] = {}
+        self._kept: dict[tuple[int | None, int, bool], Floats] = {}
 
     def predict(self, rows: Rows, repeat: int) -> Floats:
         """Predict for every cell of what is given. Axes (row, *levels given, level of the target, if any)."""
@@ -98,6 +98,13 @@ class Fit:
     def losses(self, rows: Rows, repeat: int) -> Floats:
         """Return each row's loss, or 0 where its target is missing."""
         return self._losses(rows, self._held_out(rows, repeat, own=True))
+
+    def blinded(self, covariate: str) -> Floats:
+        """Return the sample's losses in the first split, if the same models cannot see a covariate."""
+        sample = self._study.sample
+        return self._losses(
+            sample, self._predicted(self._features(sample).blanked([covariate]), sample, 0, True)
+        )
 
     @cached_property
     def loss(self) -> float:
@@ -220,10 +227,19 @@ class Fit:
         from the other rows would tell of the row's own arm, and it is withheld. The training loss keeps it, and so the
         `allowance` charges for all that it would have told.
         """
-        study = self._study
-        if rows is study.sample and (repeat, own) in self._kept:
-            return self._kept[repeat, own]
-        features, folds = self._features(rows), study.fold_of(rows, repeat)
+        if (key := (self._study.place(rows), repeat, own)) in self._kept:
+            return self._kept[key]
+        predicted = self._predicted(self._features(rows), rows, repeat, own)
+        if (
+            key[0] is not None
+            and predicted[:1].size * (self._study.people.store.people if key[0] else len(rows)) <= _MOST_KEPT
+        ):
+            predicted.flags.writeable = False
+            self._kept[key] = predicted
+        return predicted
+
+    def _predicted(self, features: Features, rows: Rows, repeat: int, own: bool) -> Floats:
+        study, folds = self._study, self._study.fold_of(rows, repeat)
         features = replace(features, codes=features.codes.copy())
         for factor, codes in zip(features.factors, features.codes.T, strict=True):
             codes[study.tiny[factor.covariate][codes] & bool(self.given and self._last)] = -1
@@ -231,7 +247,4 @@ class Fit:
         for fold in np.flatnonzero(np.bincount(folds)).tolist():
             held = folds == fold
             predicted[held] = self._cells(self._models_of(repeat)[fold], features.take(held), own=own)
-        if rows is study.sample and predicted.size <= _MOST_KEPT:
-            predicted.flags.writeable = False
-            self._kept[repeat, own] = predicted
         return predicted

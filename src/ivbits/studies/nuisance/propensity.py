@@ -5,6 +5,7 @@ chance that was learnt from the level's other rows would be mostly noise. A leve
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Propensity(Fit):
         lottery: Sequence[str] | None,
     ) -> None:
         super().__init__(study, target, (), without, learner)
+        self._without = partial(Propensity, study, target, learner=learner, lottery=lottery)
         self.known = lottery is not None or not study.can_miss_terms
         self.learner = "the arms' shares" if self.known else f"fixed effects and {learner.name}"
         batches = [*study.batches()]
@@ -57,6 +59,9 @@ class Propensity(Fit):
         self._serial, self._chances = serial[order], normalised(chances[order] + LEAST_CHANCE, 1)
         self.relative_error = controls.basis.shape[1] / count.sum()
         self.allowance = self.relative_error * (arms.shape[1] - 1) / np.log(2)
+
+    def blinded(self, covariate: str) -> Floats:
+        return self._without((covariate,)).losses(self._study.sample, 0)
 
     def _held_out(self, rows: Rows, repeat: int, *, own: bool) -> Floats:
         return self._chances[np.searchsorted(self._serial, rows.serial), None]

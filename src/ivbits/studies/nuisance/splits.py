@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ from ivbits.studies.nuisance.learners.features import LARGE_LEVEL, Coding, Featu
 
 # A level with at most this many rows, or clusters if it has several, is tiny.
 _TINY_LEVEL = 10
+_PLACES: WeakKeyDictionary[Rows, tuple[int, int]] = WeakKeyDictionary()
 
 
 class Splits:
@@ -75,7 +77,14 @@ class Splits:
 
     def batches(self) -> Iterator[Rows]:
         """Yield every row once, starting with the `sample`."""
-        return map(self._folds.pieces, self.people.store)
+        for place, rows in enumerate(map(self._folds.pieces, self.people.store)):
+            _PLACES[rows] = id(self), place
+            yield rows
+
+    def place(self, rows: Rows) -> int | None:
+        """Return the position of one of the `batches`, or None for any other rows."""
+        owner, place = _PLACES.get(rows, (None, None))
+        return 0 if rows is self.sample else place if owner == id(self) else None
 
     def all_rows(self) -> Rows:
         """Return the `batches` as one."""
