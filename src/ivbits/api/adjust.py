@@ -142,7 +142,8 @@ def adjust(
         all rows. A level with only one arm of the instrument then identifies nothing.
 
         The models learn from a random sample of about 200,000 rows. Any others wait in a temporary file and are only
-        scored, so a larger study cannot be pickled. Its results can.
+        scored, so a larger study cannot be pickled. Its results can. A linear study leaves a large file, or a
+        lazy frame, where it lies, and reads it again when an analysis needs it.
 
     Examples:
         >>> import numpy as np, pandas as pd
