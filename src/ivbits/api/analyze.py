@@ -20,11 +20,11 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed
 from ivbits.core.estimand import Asked, Estimand, EstimandName
 from ivbits.core.public import Region
+from ivbits.core.record import plain
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.errors import InputError
 from ivbits.results.ratio import RATIOS
-from ivbits.results.result import plain
 
 if TYPE_CHECKING:
     from ivbits.studies.study import Study

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ivbits.core.public import public
 from ivbits.errors import InputError
 from ivbits.report.latex import latex
 from ivbits.report.text.columns import Label, column, grid, side_by_side
 from ivbits.report.text.layout import Grid, joined, paragraphs, printable
-from ivbits.results.result import Result
+from ivbits.results.result import Result, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class Compared(Result):
         """Each row's cells, under its name."""
         return {joined(*label, by=", "): cells for label, cells in self._cells.items()}
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         return [dict(zip(self.names, cells, strict=True)) for cells in self._cells.values()]
 
     def _grid(self) -> Grid:

@@ -1,7 +1,7 @@
 """What a user assumes about the hidden confounder and the instrument."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypedDict, cast, get_args
 
@@ -11,8 +11,9 @@ from ivbits.core.cells import checked_array
 from ivbits.core.information import entropy, share_apart
 from ivbits.core.numbers import bits, proportion, real_number
 from ivbits.core.public import public
+from ivbits.core.record import Fields
 from ivbits.core.seeds import whole_number
-from ivbits.core.variable import Level
+from ivbits.core.variable import Level, as_list
 from ivbits.errors import InputError, Parameter
 
 _MOST_KNOWN_STATES = 200
@@ -55,13 +56,12 @@ class Influence:
 
     def __post_init__(self) -> None:
         for name, given in asdict(self).items():
-            part = math.inf if given is None else bits(f"The {name} influence", given)
-            object.__setattr__(self, name, None if part == math.inf else part)
+            vars(self)[name] = _limit(f"The {name} influence", given)
 
     def __bool__(self) -> bool:
         return any(part is not None for part in asdict(self).values())
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         """Return the parts by name."""
         return asdict(self)
 
@@ -119,37 +119,21 @@ class Assumptions:
                 raise InputError(Parameter(name), f" must be True or False, not {getattr(self, name)!r}.")
         if self.response not in (None, *get_args(Response)):
             raise InputError(Parameter("response"), f" must be helps or harms, not {self.response!r}.")
-        theta, influence = (
-            math.inf if self.confounding is None else bits("confounding", self.confounding),
-            self.parts,
-        )
-        checked = {
-            "confounding": None if theta == math.inf else theta,
-            "prevalence": None if self.prevalence is None else proportion("prevalence", self.prevalence),
-            "marginal": None if self.marginal is None else _checked_marginal(self.marginal),
-            "states": None if self.states is None else whole_number("states", self.states),
-            "leakage": bits("leakage", self.leakage),
-            "exchangeable": not influence.instrument and self.like is None
-            if self.exchangeable is None
+        own, influence, unstated = vars(self), self.parts, self.exchangeable is None
+        for name, check in _CHECKS.items():
+            if own[name] is not None:
+                own[name] = check(name, own[name])
+        own.update(
+            _checked_likeness(self.like, self.times),
+            leakage=bits("leakage", self.leakage),
+            exchangeable=not influence.instrument and self.like is None
+            if unstated
             else bool(self.exchangeable),
-            "no_defiers": bool(self.no_defiers),
-            "influence": influence or None,
-            "attrition": _checked_attrition(self.attrition),
-            **_checked_likeness(self.like, self.times),
-        }
-        if self.no_defiers and self.exchangeable is None and not checked["exchangeable"]:
-            raise InputError(
-                Parameter("no_defiers"),
-                " needs an instrument that is independent of the hidden factors, but ",
-                Parameter("influence" if self.like is None else "like"),
-                " lets it depend on them. If it is independent, add ",
-                Parameter("exchangeable", True),
-                ".",
-            )
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+            no_defiers=bool(self.no_defiers),
+            influence=influence or None,
+        )
         given = [
-            name for name in ("prevalence", "marginal", "confounding", "states") if checked[name] is not None
+            name for name in ("prevalence", "marginal", "confounding", "states") if own[name] is not None
         ]
         if len(given) > 1 and given[0] in ("prevalence", "marginal"):
             first, second = map(Parameter, given[:2])
@@ -162,6 +146,15 @@ class Assumptions:
                 " already fixes the confounder's distribution.",
             )
         if self.no_defiers and not self.exchangeable:
+            if unstated:
+                raise InputError(
+                    Parameter("no_defiers"),
+                    " needs an instrument that is independent of the hidden factors, but ",
+                    Parameter("influence" if self.like is None else "like"),
+                    " lets it depend on them. If it is independent, add ",
+                    Parameter("exchangeable", True),
+                    ".",
+                )
             raise InputError(
                 Parameter("no_defiers"),
                 " and ",
@@ -177,10 +170,16 @@ class Assumptions:
 
     def without_limits(self) -> "Assumptions":
         """Return what is assumed of everything but the confounder."""
-        limits: dict[str, Any] = dict.fromkeys(
-            ("confounding", "prevalence", "marginal", "states", "influence", "like", "times")
+        return replace(
+            self,
+            confounding=None,
+            prevalence=None,
+            marginal=None,
+            states=None,
+            influence=None,
+            like=None,
+            times=None,
         )
-        return replace(self, **limits)
 
     def without_instrument(self) -> "Assumptions":
         """Return the same limits with the instrument left out. What U told about it may then reach the treatment."""
@@ -218,22 +217,27 @@ class Assumptions:
         counted = entropy(self.weights) if self.weights else math.log2(self.states or math.inf)
         return counted if self.confounding is None else min(self.confounding, counted)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         """Return the limits, and each entropy as a share of the population."""
         confounding = None if self.confounding is None else share_apart(self.confounding)
         return {**asdict(self), "confounding_share": confounding, "leakage_share": share_apart(self.leakage)}
 
 
-def _checked_attrition(given: bool | float | None) -> float | None:
-    if given is None or isinstance(given, bool | np.bool_):
+def _limit(name: str, given: object) -> float | None:
+    """Return a limit in bits, or None if there is none."""
+    return None if given is None or (limit := bits(name, given)) == math.inf else limit
+
+
+def _checked_attrition(name: str, given: object) -> float | None:
+    if isinstance(given, bool | np.bool_):
         return 1.0 if given else None
-    limit = real_number("attrition", given)
+    limit = real_number(name, given)
     if not 0 <= limit <= 1:
-        raise InputError(Parameter("attrition"), f" is a difference in risk, from 0 to 1, not {limit:g}.")
+        raise InputError(Parameter(name), f" is a difference in risk, from 0 to 1, not {limit:g}.")
     return limit
 
 
-def _checked_likeness(like: str | Sequence[str] | None, times: float | None) -> dict[str, Any]:
+def _checked_likeness(like: str | Sequence[str] | None, times: float | None) -> Fields:
     if like is None:
         if times is not None:
             raise InputError(
@@ -243,9 +247,7 @@ def _checked_likeness(like: str | Sequence[str] | None, times: float | None) -> 
                 ".",
             )
         return {}
-    names = (
-        tuple(map(str, like)) if isinstance(like, Iterable) and not isinstance(like, str) else (str(like),)
-    )
+    names = tuple(map(str, as_list(like)))
     if not names:
         raise InputError(Parameter("like"), " must name at least one covariate.")
     multiple = 1.0 if times is None else real_number("times", times)
@@ -254,12 +256,22 @@ def _checked_likeness(like: str | Sequence[str] | None, times: float | None) -> 
     return {"like": names, "times": multiple}
 
 
-def _checked_marginal(given: Sequence[float]) -> tuple[float, ...]:
+def _checked_marginal(name: str, given: Any) -> tuple[float, ...]:
     marginal = checked_array(given, "The confounder's probabilities")
     if marginal.ndim != 1 or abs(marginal.sum() - 1) > 1e-6 or marginal.size > _MOST_KNOWN_STATES:
         raise InputError(
-            Parameter("marginal"),
+            Parameter(name),
             f" must list at most {_MOST_KNOWN_STATES} probabilities that sum to 1, but its "
             f"{marginal.size} sum to {marginal.sum():.8g}.",
         )
     return tuple((marginal / marginal.sum()).tolist())
+
+
+# For the keywords that may be None. Each returns the value to keep.
+_CHECKS = {
+    "confounding": _limit,
+    "prevalence": proportion,
+    "marginal": _checked_marginal,
+    "states": whole_number,
+    "attrition": _checked_attrition,
+}

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from ivbits.core.arrays import Floats, Mask
 from ivbits.core.assumptions import Influence
 from ivbits.core.follow_up import FollowUp
 from ivbits.core.public import public, words
+from ivbits.core.record import Fields, Record, data_fields, picked, plain
 from ivbits.core.variable import Variable
 
 # An arm is scarce where its chance is under this fraction of its share of all people.
@@ -35,14 +35,14 @@ class Benchmark(Influence):
     def __post_init__(self) -> None:
         """The parts are measured, so they need none of the checks on what a user types."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         """Return the parts by name, as any influence does."""
         return Influence(self.instrument, self.treatment, self.outcome).to_dict()
 
 
 @public
 @dataclass(frozen=True)
-class Overlap:
+class Overlap(Record):
     """How far people with like covariates are found in every arm of the instrument.
 
     Attributes:
@@ -61,9 +61,7 @@ class Overlap:
     outside: tuple[tuple[float, ...], ...] = field(repr=False)
     reach: tuple[float, ...] = field(repr=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the shares, without the bins."""
-        return {"shares": list(self.shares), "scarce": list(self.scarce), "lacking": self.lacking}
+    _hidden = ("inside", "outside", "reach")
 
 
 @public
@@ -134,41 +132,21 @@ class Description:
         """The number of people."""
         return round(float(self.cells.sum()))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         """Return the description as plain data, with every key that a table's has."""
         counted = all(map(len, (self.instrument, self.treatment, self.outcome)))
-        return {
-            "n": self.n,
-            "source": self.source,
-            "instrument": self.instrument.to_dict(),
-            "treatment": self.treatment.to_dict(),
-            "outcome": self.outcome.to_dict(),
-            "strata": None,
-            "weight": self.weight,
-            "cluster": ", ".join(self.clusters) or None,
-            "counts": self.cells[0].astype(int).tolist() if counted else None,
-            "joint": (self.cells[0] / self.n).tolist() if counted and self.weight is None else None,
-            "left_out": dict(self.left_out),
-            "lost": self.lost,
-            "outcome_rate": self.outcome_rate and list(self.outcome_rate),
-            "follow_up": self.follow_up and self.follow_up.to_dict(),
-            "notes": list(self.notes),
-            "covariates": list(self.covariates),
-            "fixed_effects": list(self.fixed_effects),
-            "subgroups": [variable.to_dict() for variable in self.subgroups],
-            "placebos": list(self.placebos),
-            "clusters": dict(self.clusters),
-            "folds": self.folds,
-            "repeats": self.repeats,
-            "fitted_rows": self.fitted_rows,
-            "learners": dict(self.learners),
-            "rejected": dict(self.rejected),
-            "checked": self.checked,
-            "linear": self.linear,
-            "formula": self.formula,
-            "randomized": self.randomized,
-            "overlap": None if self.overlap is None else self.overlap.to_dict(),
-        }
+        shared = data_fields(
+            self,
+            weight=self.weight,
+            cluster=", ".join(self.clusters) or None,
+            counts=self.cells[0].astype(int) if counted else None,
+            joint=self.cells[0] / self.n if counted and self.weight is None else None,
+        )
+        design = picked(self, "covariates fixed_effects subgroups placebos clusters")
+        fit = picked(
+            self, "folds repeats fitted_rows learners rejected checked linear formula randomized overlap"
+        )
+        return shared | dict(plain(design | fit))
 
     def __str__(self) -> str:
         return words(self)

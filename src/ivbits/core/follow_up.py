@@ -1,10 +1,10 @@
 """What results say about a time to an event."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ivbits.core.arrays import Floats
 from ivbits.core.public import public
+from ivbits.core.record import Record
 
 CENSORED = "censored"  # The reason in `left_out`.
 BY_CENSORING = "1/P(uncensored)"  # The name of the weights, if there are no others.
@@ -13,7 +13,7 @@ UNSEEN = " unseen"  # Among a study's numbers, the weight beyond 1 that an event
 
 @public
 @dataclass(frozen=True, eq=False)
-class FollowUp:
+class FollowUp(Record):
     """How people were followed to the horizon. It holds no one's own time.
 
     Attributes:
@@ -35,10 +35,6 @@ class FollowUp:
     risks: Floats
     kaplan_meier: Floats
     cox: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the fields as plain data."""
-        return {name: one.tolist() if hasattr(one, "tolist") else one for name, one in vars(self).items()}
 
 
 def pseudo_name(level: int) -> str:

@@ -1,9 +1,9 @@
 """Checks on numeric arguments."""
 
 import math
-from collections.abc import Iterable
 from numbers import Real
 
+from ivbits.core.variable import as_list
 from ivbits.errors import InputError, Parameter
 
 
@@ -37,8 +37,7 @@ def bits(name: str, value: object) -> float:
 
 def rate_range(name: str, given: object) -> tuple[float, float]:
     """Return the ends of a range of proportions, which may be given as one number."""
-    ends = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    rates = [proportion(name, end) for end in ends]
+    rates = [proportion(name, end) for end in as_list(given)]
     if len(rates) not in (1, 2) or rates[0] > rates[-1]:
         raise InputError(
             Parameter(name), f" must be one number, or the least and then the greatest, not {given!r}."

@@ -9,6 +9,8 @@ import numpy as np
 from ivbits.core.arrays import Pair
 from ivbits.core.variable import Variable
 
+Side = Literal["above", "below"]
+
 
 def hull(first: Pair, second: Pair | None) -> Pair:
     """Return the smallest range that holds both."""
@@ -31,7 +33,7 @@ def shared(first: Pair | None, others: Iterable[Pair | None]) -> Pair | None:
     return first
 
 
-def side_of(pair: Pair | None, threshold: float) -> Literal["above", "below"] | None:
+def side_of(pair: Pair | None, threshold: float) -> Side | None:
     """Return the side of the threshold on which a whole range lies, if it does."""
     return (
         None if pair is None else "above" if pair[0] > threshold else "below" if pair[1] < threshold else None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from ivbits.core.cells import (
 from ivbits.core.follow_up import FollowUp
 from ivbits.core.numbers import rate_range
 from ivbits.core.public import public
+from ivbits.core.record import Fields, data_fields
 from ivbits.core.sizes import FEWEST_SHOWN, check_shape
 from ivbits.core.variable import Level, Variable, numbered
 from ivbits.core.weights import BY_RATE, Clusters, Weights, outcome_factors
@@ -327,26 +328,16 @@ class Table:
                 " must be one number.",
             )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         """Return the variables, the cells and the rows left out, as plain data."""
         linked = self.outcome_sample is None
-        return {
-            "n": self.n,
-            "source": self.source,
-            "instrument": self.instrument.to_dict(),
-            "treatment": self.treatment.to_dict(),
-            "outcome": self.outcome.to_dict(),
-            "strata": self.strata and self.strata.to_dict(),
-            "weight": self.weights and self.weights.name,
-            "cluster": self.clusters and self.clusters.name,
-            "counts": self.counts.astype(int).tolist() if linked and not self.exact else None,
-            "joint": self.joint.tolist() if linked else None,
-            "left_out": dict(self.left_out),
-            "lost": self.lost,
-            "outcome_rate": self.outcome_rate and list(self.outcome_rate),
-            "follow_up": self.follow_up and self.follow_up.to_dict(),
-            "notes": list(self.notes),
-        }
+        return data_fields(
+            self,
+            weight=self.weights and self.weights.name,
+            cluster=self.clusters and self.clusters.name,
+            counts=self.counts.astype(int) if linked and not self.exact else None,
+            joint=self.joint if linked else None,
+        )
 
     def __repr__(self) -> str:
         axes = filter(None, (self.strata, self.instrument, self.treatment, self.outcome))

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
 from ivbits.core.assumptions import Influence
+from ivbits.core.record import plain
 from ivbits.errors import InputError
 from ivbits.report import plots
 from ivbits.report.files import PAGE_ENDINGS, Place, checked_target, write
@@ -25,7 +26,6 @@ from ivbits.report.text.methods import methods
 from ivbits.report.text.numbers import span
 from ivbits.report.text.verdict import warning
 from ivbits.results.analysis import Findings
-from ivbits.results.result import plain
 from ivbits.version import __version__
 
 

@@ -8,6 +8,7 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.public import words
+from ivbits.core.record import Fields, picked
 from ivbits.core.table import Table
 from ivbits.results.bounds import Bounds
 from ivbits.results.checks import Balance
@@ -18,7 +19,7 @@ from ivbits.results.falsification import Falsification
 from ivbits.results.least import CommonEntropy, LeastInfluence
 from ivbits.results.potential_outcomes import PotentialOutcomes
 from ivbits.results.ratio import ComplierRatio
-from ivbits.results.result import Result, columns, document
+from ivbits.results.result import Result, Rows, columns, document
 from ivbits.results.sensitivity import Sensitivity
 from ivbits.results.strength import Strength
 
@@ -46,13 +47,13 @@ class Findings(Result):
     @property
     def table(self) -> Table | Description:
         """The table that was analysed, or the description of the study."""
-        return next(part.table for part in (self.bounds, self.complier) if part is not None)
+        return next(part.table for part in (self.bounds, self.complier) if part)
 
     @property
     def assumptions(self) -> Assumptions:
         """What was assumed."""
         part = self.bounds or self.falsification
-        return Assumptions() if part is None else part.assumptions
+        return part.assumptions if part else Assumptions()
 
     @property
     def common_entropy(self) -> CommonEntropy | None:
@@ -68,52 +69,49 @@ class Findings(Result):
         """Return the answer in words: on one screen, as `print` shows it, or with all its `details`."""
         return words(self, details)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         names = "falsification bounds unlimited common_entropy least_influence sensitivity strength balance classical"
         return document(
             self.table,
-            **self._pick(f"{names} potential_outcomes worst_case complier_ratio extrapolation"),
+            **picked(self, f"{names} potential_outcomes worst_case complier_ratio extrapolation"),
             complier_effect=self.complier,
         )
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         ranges: dict[str, Pair | None] = {}
-        values: dict[str, float | None] = {}
-        if (found := self.bounds) is not None:
+        values: Fields = {}
+        if found := self.bounds:
             pairs = {
                 "confidence interval": found.interval,
                 "bounds": found.outer,
                 "attained": found.attained,
                 "Theorem 4.2": found.information,
             }
-            if self.unlimited is not None:
-                pairs["with no limit"] = self.unlimited.interval or self.unlimited.outer
-            if self.worst_case is not None:
-                pairs["with any lost outcomes"] = self.worst_case.interval or self.worst_case.outer
+            others = {"with no limit": self.unlimited, "with any lost outcomes": self.worst_case}
+            pairs |= {name: one.interval or one.outer for name, one in others.items() if one}
             ranges |= {f"{found.estimand.name}, {name}": pair for name, pair in pairs.items()}
             values |= {other.name: other.value for other in found.comparisons}
         for name, least in (("confounding", self.common_entropy), ("influence", self.least_influence)):
-            if least is not None:
+            if least:
                 ranges[f"least {name} (bits)"] = least.lower, least.upper
                 values[f"least {name}, confidence limit (bits)"] = least.confidence_limit
-        if self.falsification is not None:
+        if self.falsification:
             values["p-value of the assumptions"] = self.falsification.p_value
-        if (tipping := self.sensitivity) is not None:
-            breakdowns = {
-                "influence": tipping.influence_breakdown,
-                "confounding": tipping.breakdown,
-                "leakage": tipping.leakage_breakdown,
+        if tipping := self.sensitivity:
+            values |= {
+                "breakdown influence (bits)": tipping.influence_breakdown,
+                "breakdown confounding (bits)": tipping.breakdown,
+                "breakdown leakage (bits)": tipping.leakage_breakdown,
             }
-            values |= {f"breakdown {name} (bits)": bits for name, bits in breakdowns.items()}
-        if (effect := self.complier) is not None:
+        if effect := self.complier:
             ranges["complier effect, confidence set"] = effect.interval
             values |= {"complier effect": effect.estimate, "first-stage F": effect.first_stage_f}
         if ratio := self.complier_ratio:
             ranges[f"complier {ratio.estimand}, confidence set"] = ratio.interval
             values[f"complier {ratio.estimand}"] = ratio.estimate
-        if self.extrapolation is not None:
+        if self.extrapolation:
             ranges["extrapolated effect, confidence interval"] = self.extrapolation.interval
-        if self.strength is not None:
+        if self.strength:
             values["first-stage F"] = self.strength.statistic
         return [
             *({"quantity": key, **columns(pair)} for key, pair in ranges.items()),

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
 from ivbits.core.public import Region, public, words
+from ivbits.core.record import Record
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.results.falsification import Explained, Falsification, Violation
-from ivbits.results.result import Record, columns
+from ivbits.results.result import Rows, columns
 from ivbits.results.witness import Witness
 
 
@@ -114,7 +115,7 @@ class Bounds(Explained):
         """Return the ranges in words, the one to report first."""
         return words(self, "ranges").split("\n")
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         overall = {
             "interval": self.interval,
             "outer": self.outer,

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ivbits.core.public import public
+from ivbits.core.record import Record
 from ivbits.core.variable import Level
-from ivbits.results.result import Record, Result
+from ivbits.results.result import Result, Rows
 
 
 @public
@@ -78,6 +79,6 @@ class Balance(Result):
     def _linked(self, links: tuple[Association, ...]) -> tuple[str, ...]:
         return tuple(one.name for one in links if one.p_value * len(links) <= self.alpha)
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         kinds = {"covariate": self.covariates, "placebo": self.placebos}
         return [{"kind": kind, **one.to_dict()} for kind, links in kinds.items() for one in links]

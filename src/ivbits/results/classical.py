@@ -1,7 +1,6 @@
 """The bounds and tests that need no limit on confounding."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ivbits.core.arrays import Pair
 from ivbits.core.description import Description
@@ -9,7 +8,7 @@ from ivbits.core.estimand import Estimand
 from ivbits.core.public import public
 from ivbits.core.table import Table
 from ivbits.results.falsification import Explained, Falsification, Violation
-from ivbits.results.result import columns
+from ivbits.results.result import Rows, columns
 
 
 @public
@@ -46,5 +45,5 @@ class Classical(Explained):
             "Balke–Pearl": self.balke_pearl,
         }
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         return [{"bounds": name, **columns(pair)} for name, pair in self.ladder().items()]

@@ -6,9 +6,12 @@ from typing import Any, Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.public import public
+from ivbits.core.record import Fields, Record, picked
 from ivbits.core.variable import Variable
 from ivbits.results.checks import Balance
-from ivbits.results.result import Record, Result, columns
+from ivbits.results.result import Result, Rows, columns
+
+ConfidenceSet = tuple[Pair, ...]  # Its pieces, in rising order.
 
 
 @public
@@ -28,7 +31,7 @@ class Units(Record):
     treated: int | None = None
     control: int | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         treated, control = (
             None if at is None else self.treatment.levels[at] for at in (self.treated, self.control)
         )
@@ -79,7 +82,11 @@ class LocalEffect(Record):
 
     name: str
     estimate: float
-    confidence_set: tuple[Pair, ...]
+    confidence_set: ConfidenceSet
+
+    def row(self) -> Fields:
+        """Return it as a row of a frame."""
+        return row_of_set(self.name, self.estimate, self.confidence_set)
 
 
 @public
@@ -150,7 +157,7 @@ class Pleiotropy(Record):
         sets: At position s, the confidence set if at most s are invalid. It is empty if the data reject so few.
     """
 
-    sets: tuple[tuple[Pair, ...], ...]
+    sets: tuple[ConfidenceSet, ...]
     variants: tuple[Variant, ...]
 
     _shown = ("least_invalid", "most_invalid_with_sign")
@@ -214,8 +221,8 @@ class ComplierEffect(Result):
     units: Units
     alpha: float
     estimate: float
-    confidence_set: tuple[Pair, ...]
-    unconfounded_set: tuple[Pair, ...]
+    confidence_set: ConfidenceSet
+    unconfounded_set: ConfidenceSet
     p_value: float
     rank: int
     first_stage_f: float | None
@@ -261,23 +268,25 @@ class ComplierEffect(Result):
         """The hull of the confidence set, which may be infinite. Its ends are NaN if the set is empty."""
         return hull(self.confidence_set)
 
-    def _rows(self) -> list[dict[str, Any]]:
-        sets = [("complier effect", self.estimate, self.unconfounded_set)]
-        sets += [("complier effect under the limit", self.estimate, self.confidence_set)] * (
-            self.limit is not None
-        )
-        sets += [(one.name, one.estimate, one.confidence_set) for one in (*self.subgroups, *self.instruments)]
-        across = enumerate(self.pleiotropy.sets if self.pleiotropy else ())
-        sets += [(f"at most {invalid} invalid", math.nan, pieces) for invalid, pieces in across]
-        rows: list[dict[str, Any]] = [
-            {"figure": name, "estimate": estimate, **columns(hull(pieces))} for name, estimate, pieces in sets
-        ]
-        for name, one in self._pick("two_stage ols first_stage reduced_form").items():
-            rows += [] if one is None else [{"figure": name, "estimate": one.value, "error": one.error}]
+    def _rows(self) -> Rows:
+        rows = [row_of_set("complier effect", self.estimate, self.unconfounded_set)]
+        if self.limit:
+            rows.append(row_of_set("complier effect under the limit", self.estimate, self.confidence_set))
+        rows += (one.row() for one in self.subgroups + self.instruments)
+        for invalid, pieces in enumerate(self.pleiotropy.sets if self.pleiotropy else ()):
+            rows.append(row_of_set(f"at most {invalid} invalid", math.nan, pieces))
+        for name, one in picked(self, "two_stage ols first_stage reduced_form").items():
+            if one:
+                rows.append({"figure": name, "estimate": one.value, "error": one.error})
         if one := self.intention_to_treat:
-            rows.append({"figure": "intention_to_treat", "estimate": one.value, **columns(one.interval)})
+            rows.append(row_of_set("intention_to_treat", one.value, (one.interval,)))
         return rows
 
 
-def hull(pieces: tuple[Pair, ...]) -> Pair:
+def row_of_set(name: str, estimate: float, pieces: ConfidenceSet) -> Fields:
+    """Return a frame's row for an estimate and the hull of its confidence set."""
+    return {"figure": name, "estimate": estimate, **columns(hull(pieces))}
+
+
+def hull(pieces: ConfidenceSet) -> Pair:
     return (pieces[0][0], pieces[-1][1]) if pieces else (math.nan, math.nan)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ivbits.core.arrays import Floats
 from ivbits.core.public import public
+from ivbits.core.record import Record, picked
 from ivbits.core.variable import Variable
-from ivbits.results.result import Record, Result
+from ivbits.results.result import Result, Rows
 
 _ROUNDING = 1e-9
 
@@ -122,8 +122,7 @@ class EdgeEntropy(OnGraph, EdgeBound):
     falsified: bool | None
     p_value: float | None
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [self._pick("edge lower upper confidence_limit falsified p_value")]
+    _columns = "edge lower upper confidence_limit falsified p_value"
 
 
 @public
@@ -144,6 +143,5 @@ class EdgeRanking(OnGraph):
         """The pairs whose dependence the graph does not explain."""
         return tuple(pair.edge for pair in self.pairs if pair.needed)
 
-    def _rows(self) -> list[dict[str, Any]]:
-        names = "edge lower confidence_limit needed"
-        return [{name: getattr(pair, name) for name in names.split()} for pair in self.pairs]
+    def _rows(self) -> Rows:
+        return [picked(pair, "edge lower confidence_limit needed") for pair in self.pairs]

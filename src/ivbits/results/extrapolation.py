@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.description import Description
 from ivbits.core.public import public
+from ivbits.core.record import Record
 from ivbits.results.complier import Units
-from ivbits.results.result import Record, Result, columns
+from ivbits.results.result import Result, Rows, columns
 
 
 @public
@@ -68,7 +69,7 @@ class Extrapolation(Result, AverageEffect):
     falsified: bool = False
     disagree: bool = False
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         return [
             {"estimand": name, "times": times, "estimate": one.estimate, **columns(pair)}
             for name, one in (("ATE", self), ("ATT", self.on_treated))

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.public import public, words
+from ivbits.core.record import Record
 from ivbits.core.table import Table
 from ivbits.results.checks import Monotonicity
-from ivbits.results.result import Record, Result
+from ivbits.results.result import Result
 from ivbits.results.witness import Witness
 
 
@@ -75,7 +76,6 @@ class Falsification(Explained):
     @property
     def limit_can_be_met(self) -> bool | None:
         """Whether a model within the limits reproduces the table as given. None if that is undecided."""
-        return True if self.witness is not None else False if self.reason is not None else None
+        return True if self.witness else False if self.reason else None
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [self._pick("falsified p_value alpha limit_can_be_met least_confounding reason")]
+    _columns = "falsified p_value alpha limit_can_be_met least_confounding reason"

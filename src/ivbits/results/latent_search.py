@@ -3,15 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from ivbits.core.arrays import Floats, Mask
 from ivbits.core.numbers import bits
 from ivbits.core.public import public
+from ivbits.core.record import Fields, picked
 from ivbits.core.table import Table
-from ivbits.results.result import Result
+from ivbits.results.result import Result, Rows
 
 
 class Runs(Protocol):
@@ -95,17 +96,17 @@ class LatentSearch(Result):
         return None if self.best is None else self._sweep.posterior(self.best)
 
     @property
-    def runs(self) -> dict[str, Any]:
+    def runs(self) -> Fields:
         """Each measure, as a list with one entry a run."""
         return {
             name: values.tolist()
-            for name, values in self._pick("beta0 beta1 entropy dependence residual passed").items()
+            for name, values in picked(self, "beta0 beta1 entropy dependence residual passed").items()
         }
 
     def with_threshold(self, threshold: float) -> Self:
         """Judge the same runs at another threshold."""
         return replace(self, threshold=bits("threshold", threshold))
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         runs = self.runs
         return [dict(zip(runs, run, strict=True)) for run in zip(*runs.values(), strict=True)]

@@ -1,14 +1,16 @@
 """How much hidden confounding the data need."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.information import share_apart
 from ivbits.core.public import public
+from ivbits.core.record import picked
 from ivbits.core.table import Table
 from ivbits.results.falsification import Explained, Violation
+from ivbits.results.result import Rows
 from ivbits.results.witness import Witness
 
 
@@ -50,8 +52,8 @@ class CommonEntropy(LeastLimit):
         """The most people that `lower` bits can set apart."""
         return share_apart(self.lower)
 
-    def _rows(self) -> list[dict[str, Any]]:
-        figures = self._pick("lower upper confidence_limit lower_share alpha")
+    def _rows(self) -> Rows:
+        figures = picked(self, "lower upper confidence_limit lower_share alpha")
         return [{"quantity": "least confounding (bits)", **figures}]
 
 
@@ -62,8 +64,8 @@ class LeastInfluence(LeastLimit):
     It has `lower` (proven), `upper` (of `witness`) and `confidence_limit`, all in bits.
     """
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [{"quantity": "least influence (bits)", **self._pick("lower upper confidence_limit alpha")}]
+    def _rows(self) -> Rows:
+        return [{"quantity": "least influence (bits)", **picked(self, "lower upper confidence_limit alpha")}]
 
 
 Need = TypeVar("Need", CommonEntropy, LeastInfluence)

@@ -1,16 +1,17 @@
 """Bounds on the whole distribution of the outcome under each treatment."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import Description
 from ivbits.core.public import public
+from ivbits.core.record import Record
 from ivbits.core.table import Table
 from ivbits.core.variable import Level
 from ivbits.results.falsification import Falsification
-from ivbits.results.result import Record, Result, columns
+from ivbits.results.result import Result, Rows, columns
 
 
 @public
@@ -67,7 +68,7 @@ class PotentialOutcomes(Result):
     falsification: Falsification | None = None
     stopped_early: bool = False
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         groups = {
             "probability": self.probabilities,
             "distribution": self.distribution,

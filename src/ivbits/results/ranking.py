@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 from ivbits.core.arrays import Pair
 from ivbits.core.public import public, words
+from ivbits.core.record import Fields, Record, picked, plain
 from ivbits.core.table import Table
 from ivbits.core.variable import Variable
-from ivbits.results.result import Record, Result, columns, plain
+from ivbits.results.result import Result, Rows, columns
 
 
 @public
@@ -100,8 +100,8 @@ class Ranking(Result):
     @property
     def settled(self) -> list[tuple[str, str]]:
         """The pairs (a, b) of relevant candidates in which a's score is shown to be the lower."""
-        pairs = [(a, b) for pair in self._pairs for a, b in (pair, pair[::-1])]
-        return [(a.name, b.name) for a, b in pairs if _below(a, b)]
+        both_ways = (pair for one in self._pairs for pair in (one, one[::-1]))
+        return [(a.name, b.name) for a, b in both_ways if _below(a, b)]
 
     @property
     def open(self) -> list[tuple[str, str]]:
@@ -116,26 +116,26 @@ class Ranking(Result):
     def _pairs(self) -> list[tuple[Ranked, Ranked]]:
         return list(combinations([entry for entry in self.candidates.values() if entry.relevant], 2))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         return super().to_dict() | listed_candidates(self.candidates, self._first.table)
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         return [
             *map(_row, self.candidates.values()),
             *({"name": name, "reason": reason} for name, reason in self.set_aside.items()),
         ]
 
 
-def listed_candidates(candidates: Mapping[str, Record], table: Table) -> dict[str, Any]:
+def listed_candidates(candidates: Mapping[str, Record], table: Table) -> Fields:
     """Return candidates as a plain list, with what was noted in reading their table."""
     return dict(
         plain({"candidates": [*candidates.values()], "left_out": table.left_out, "notes": table.notes})
     )
 
 
-def _row(entry: Ranked) -> dict[str, Any]:
+def _row(entry: Ranked) -> Fields:
     names = "name levels estimate lower upper relevance relevance_p_value relevant reason unusable_rows"
-    return {name: getattr(entry, name) for name in names.split()} | columns(entry.interval, "interval_")
+    return picked(entry, names) | columns(entry.interval, "interval_")
 
 
 def _below(first: Ranked, second: Ranked) -> bool:

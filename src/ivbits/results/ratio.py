@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.public import public
-from ivbits.results.complier import ComplierEffect, Difference, LocalEffect, hull
-from ivbits.results.result import Result, columns
+from ivbits.results.complier import ComplierEffect, ConfidenceSet, Difference, LocalEffect, hull, row_of_set
+from ivbits.results.result import Result, Rows
 
 RatioName = Literal["risk_ratio", "odds_ratio"]
 RATIOS: tuple[RatioName, ...] = "risk_ratio", "odds_ratio"
@@ -27,7 +27,7 @@ class ComplierRatio(Result):
 
     estimand: RatioName
     estimate: float
-    confidence_set: tuple[Pair, ...]
+    confidence_set: ConfidenceSet
     difference: ComplierEffect
     risks: tuple[LocalEffect, ...] = ()
     model: str | None = None
@@ -49,9 +49,8 @@ class ComplierRatio(Result):
         """The table, or the study's description."""
         return self.difference.table
 
-    def _rows(self) -> list[dict[str, Any]]:
-        figures = LocalEffect(self.estimand, self.estimate, self.confidence_set), *self.risks
+    def _rows(self) -> Rows:
         return [
-            {"figure": one.name, "estimate": one.estimate, **columns(hull(one.confidence_set))}
-            for one in figures
+            row_of_set(self.estimand, self.estimate, self.confidence_set),
+            *map(LocalEffect.row, self.risks),
         ]

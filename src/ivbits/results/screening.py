@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.public import public
+from ivbits.core.record import Fields, Record
 from ivbits.core.table import Table
 from ivbits.results.ranking import listed_candidates
-from ivbits.results.result import Record, Result
+from ivbits.results.result import Result, Rows
 
 Control = Literal["family", "discovery"]
 
@@ -77,12 +78,12 @@ class Screening(Result):
     @property
     def unlinked(self) -> list[str]:
         """The candidates that are not falsified, but show no link to the treatment."""
-        return [name for name, entry in self.candidates.items() if not entry.relevant and not entry.falsified]
+        return [name for name, entry in self.candidates.items() if not (entry.relevant or entry.falsified)]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Fields:
         return super().to_dict() | listed_candidates(self.candidates, self._table)
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         return [
             *({**vars(entry), "reason": None} for entry in self.candidates.values()),
             *({"name": name, "reason": why} for name, why in {**self.failed, **self.set_aside}.items()),

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions, Influence
@@ -10,10 +9,12 @@ from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
 from ivbits.core.information import odds_ratio, share_apart
 from ivbits.core.public import public
+from ivbits.core.ranges import Side
+from ivbits.core.record import Fields, Record, picked
 from ivbits.core.table import Table
 from ivbits.results.falsification import Falsification
 from ivbits.results.least import CommonEntropy, LeastInfluence
-from ivbits.results.result import Record, Result, columns
+from ivbits.results.result import Result, Rows, columns
 
 
 @public
@@ -22,7 +23,7 @@ class Breakdown(Record):
     """The estimand is proven to be on one side of the threshold at every limit below `bits`, which may be inf."""
 
     bits: float
-    side: Literal["above", "below"]
+    side: Side
 
     _shown = ("share",)
 
@@ -38,7 +39,7 @@ class InfluenceBreakdown(Record):
     """The estimand is proven to be on one side of the threshold at every total influence below `bits`."""
 
     bits: float
-    side: Literal["above", "below"]
+    side: Side
 
     _shown = ("odds_ratio",)
 
@@ -54,7 +55,7 @@ class AttritionBreakdown(Record):
     """The estimand is proven to be on one side of the threshold at every `attrition` up to `limit`. 1 is any."""
 
     limit: float
-    side: Literal["above", "below"]
+    side: Side
 
 
 @public
@@ -63,7 +64,7 @@ class Multiple(Record):
     """The estimand is on one side of the threshold under up to `times` twins of a covariate, which may be inf."""
 
     times: float
-    side: Literal["above", "below"]
+    side: Side
 
 
 @public
@@ -95,9 +96,9 @@ class Point(Record):
         """The most people that the leak can touch."""
         return share_apart(self.leakage)
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Fields:
         """Return the point with a column for each end."""
-        limits = {name: getattr(self, name) for name in ("confounding", "leakage", *self._shown)}
+        limits = picked(self, "confounding leakage confounding_share leakage_share")
         return (
             limits
             | columns(self.bounds)
@@ -115,7 +116,7 @@ class InfluencePoint(Record):
     bounds: Pair | None
     interval: Pair | None
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Fields:
         """Return the point with a column for each part and each end."""
         parts = {f"{part}_influence": bits for part, bits in self.influence.to_dict().items()}
         return parts | columns(self.bounds) | columns(self.interval, "interval_")
@@ -207,7 +208,7 @@ class Sensitivity(Result):
         """How far the risk of those with no outcome may differ from that of the rest: 1 if by any amount."""
         return None if self.by_attrition is None else self.by_attrition.limit
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> Rows:
         curves: dict[str, Sequence[Point | InfluencePoint]] = {
             "confounding": self.confounding_curve,
             "leakage": self.leakage_curve,

@@ -1,7 +1,6 @@
 """How strongly the instrument is linked to the treatment."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ivbits.core.public import public
 from ivbits.core.table import Table
@@ -30,5 +29,4 @@ class Strength(Result):
     linked: bool
     alpha: float
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [self._pick("information shift statistic p_value linked alpha")]
+    _columns = "information shift statistic p_value linked alpha"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ivbits.core.arrays import Floats
 from ivbits.core.assumptions import Influence
 from ivbits.core.public import public
-from ivbits.results.result import Record
+from ivbits.core.record import Record
 
 
 @public
