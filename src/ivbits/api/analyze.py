@@ -29,7 +29,8 @@ from ivbits.results.ratio import RATIOS
 if TYPE_CHECKING:
     from ivbits.studies.study import Study
 
-_OF_COMPLIERS = {"alpha", "like", "times", "treated", "control", "event", "invalid"}
+_CONTRAST = ("treated", "control", "event")
+_OF_COMPLIERS = {*_CONTRAST, "alpha", "like", "times", "invalid"}
 _OF_BOUNDS = {*Asked.__annotations__, "threshold", "distribution", "confounding", "influence"}
 
 
@@ -101,8 +102,12 @@ def analyze(
     asked = Asked(
         estimand=estimand, treated=treated, control=control, event=event, outcome_range=outcome_range
     )
-    given = {"confounding": confounding, "alpha": alpha, "region": region, "budget": budget, **asked}
-    given |= {
+    given = {
+        "confounding": confounding,
+        "alpha": alpha,
+        "region": region,
+        "budget": budget,
+        **asked,
         "invalid": invalid,
         "threshold": threshold,
         "yardsticks": yardsticks,
@@ -113,26 +118,23 @@ def analyze(
         name: value for name, value in given.items() if plain(value) != defaults[name].default
     } | assumed
     with pose(table, confounding, assumed, alpha, region, budget, progress, outcome_range) as problem:
-        found = Analysis(options=options, _data=table)
+        found, arms = Analysis(options=options, _data=table), len(problem.table.instrument)
         if _has_bounds(problem, options):
             found = _with_bounds(found, problem, problem.estimand(**asked))
-        elif len(problem.table.instrument) and problem.assumptions.no_defiers:
-            found = replace(found, falsification=problem.falsification())
-        elif len(problem.table.instrument) and len(problem.table.treatment):
-            found = replace(found, falsification=problem.unlimited().falsification())
-        if found.bounds:
             with suppress(InputError):  # It is for a table with one rate.
                 found = replace(found, strength=strength(table, alpha=alpha))
-        alone = len(problem.table.instrument) == 1 and invalid is None
-        return found if alone else _with_compliers(found, problem, table, alpha)
+        elif arms and problem.assumptions.no_defiers:
+            found = replace(found, falsification=problem.falsification())
+        elif arms and len(problem.table.treatment):
+            found = replace(found, falsification=problem.unlimited().falsification())
+        return found if arms == 1 and invalid is None else _with_compliers(found, problem, table, alpha)
 
 
 def _has_bounds(problem: Problem, options: Mapping[str, Any]) -> bool:
     """Say whether bounds apply, or were asked for, so that the reason why they do not must be given."""
-    described, asked = (
-        problem.table,
-        options.keys() - {"estimand"} if options.get("estimand") in RATIOS else options.keys(),
-    )
+    described, asked = problem.table, set(options)
+    if options.get("estimand") in RATIOS:
+        asked.remove("estimand")
     if not len(described.instrument):  # It has too many arms.
         return not asked <= _OF_COMPLIERS
     if not len(described.treatment):
@@ -160,13 +162,13 @@ def _with_bounds(found: Analysis, problem: Problem, estimand: Estimand) -> Analy
 
 def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", alpha: float) -> Analysis:
     """Add the complier effect, its extrapolation, and the checks of balance."""
-    assumed = problem.assumptions
-    if found.bounds is None:
-        asked: dict[str, Any] = {name: found.options.get(name) for name in ("treated", "control", "event")}
-    else:
-        asked = contrast_of(found.bounds.estimand)
-    asked["invalid"] = found.options.get("invalid")
-    if assumed.like and asked["invalid"]:
+    assumed, options, invalid = problem.assumptions, found.options, found.options.get("invalid")
+    contrast = (
+        contrast_of(found.bounds.estimand)
+        if found.bounds
+        else {name: options.get(name) for name in _CONTRAST}
+    )
+    if assumed.like and invalid:
         found = replace(
             found,
             no_extrapolation="The extrapolation trusts every instrument, so it allows none to be invalid.",
@@ -174,26 +176,25 @@ def _with_compliers(found: Analysis, problem: Problem, data: "Table | Study", al
     elif assumed.like:
         from ivbits.api.extrapolate import extrapolate
 
-        contrast = {name: asked.get(name) for name in ("treated", "control", "event")}
         try:
             carried = extrapolate(data, like=assumed.like, times=assumed.times, alpha=alpha, **contrast)  # type: ignore[arg-type]
             found = replace(found, extrapolation=carried)
         except InputError as error:
             found = replace(found, no_extrapolation=str(error))
-    if assumed.like and not assumed.exchangeable:
-        asked |= {"like": found.options["like"], "times": assumed.times}
-    with suppress(
-        InputError
-    ):  # The covariates leave the instrument no variation, as the complier effect says.
+    limit = (
+        {"like": options["like"], "times": assumed.times} if assumed.like and not assumed.exchangeable else {}
+    )
+    # The covariates may leave the instrument no variation, as the complier effect then says.
+    with suppress(InputError):
         checked = balance(data, alpha=alpha)
         found = replace(found, balance=checked if checked.covariates or checked.placebos else None)
     try:
-        effect = complier_effect(data, alpha=alpha, **asked)
+        effect = complier_effect(data, alpha=alpha, invalid=invalid, **contrast, **limit)
     except InputError as error:
-        if found.bounds is None or "invalid" in found.options:
+        if found.bounds is None or invalid is not None:
             raise
         return replace(found, no_complier=str(error))
-    if (name := found.options.get("estimand")) in RATIOS and effect.table.outcome_sample is None:
-        coding = Coding.of(effect.table, *map(asked.get, ("treated", "control", "event")))
+    if (name := options.get("estimand")) in RATIOS and effect.table.outcome_sample is None:
+        coding = Coding.of(effect.table, **contrast)
         found = replace(found, complier_ratio=ratio_of(model_of(data), coding, effect, name))
     return replace(found, complier=effect)

@@ -114,7 +114,7 @@ def bounds_of(problem: Problem, estimand: Estimand) -> Bounds:
 def contrast_of(estimand: Estimand) -> dict[str, Any]:
     """Return the arguments with which `complier_effect` measures what an estimand does."""
     levels, events = estimand.treatment.levels, [estimand.outcome.levels[at] for at in estimand.events]
-    pair = (
-        {"treated": levels[estimand.treated], "control": levels[estimand.control]} if len(levels) == 2 else {}
+    treated, control = (
+        levels[at] if len(levels) == 2 else None for at in (estimand.treated, estimand.control)
     )
-    return {**pair, "event": events or None}
+    return {"treated": treated, "control": control, "event": events or None}

@@ -101,10 +101,8 @@ def edge_entropy(
         return EdgeRanking(**about, pairs=_ranked(joint, drawn, alpha, budget))
 
     own = drawn.ordered(named[0])
-    proofs, kernel = (
-        [*observed(joint, drawn, own)],
-        Kernel(joint, drawn, own) if drawn.is_local(own) else None,
-    )
+    proofs = [*observed(joint, drawn, own)]
+    kernel = Kernel(joint, drawn, own) if drawn.is_local(own) else None
     found = _bound(
         joint, own, [*proofs, *(kernel.proofs() if kernel else ())], alpha / max(len(proofs), 1), budget
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol, Self, TypeGuard, Unpack, cast
+from typing import TYPE_CHECKING, Protocol, Self, Unpack
 
 from ivbits.complier.model import Model
 from ivbits.core.arrays import Pair
@@ -103,12 +103,12 @@ def pose(
 
     work = Budget(budget)
     with showing("Searching", progress):
-        if _is_table(data):
+        if isinstance(data, Table):
             yield TableProblem(data.masked(), _assumptions(data, confounding, assumed), alpha, region, work)
             return
         from ivbits.studies.problem import StudyProblem
 
-        data = cast("Study", data)
+        _require_study(data)
         if data.description.randomized and assumed.get("exchangeable") is None:
             assumed = assumed | {"exchangeable": True}
         assumptions = _assumptions(data.description, confounding, assumed)
@@ -124,22 +124,19 @@ def pose(
 
 def model_of(data: "Table | Study") -> Model:
     """Return the data as a linear model, which needs no assumptions about the confounder."""
-    if _is_table(data):
+    if isinstance(data, Table):
         return TableModel(data)
     from ivbits.studies.linear.moment import StudyModel
 
-    study = cast("Study", data)
-    return StudyModel(study, study.pseudo)
+    _require_study(data)
+    return StudyModel(data, data.pseudo)
 
 
-def _is_table(data: object) -> TypeGuard[Table]:
-    """Tell a table from a study, and refuse anything else."""
-    if isinstance(data, Table):
-        return True
+def _require_study(data: object) -> None:
+    """Refuse what is no table, unless it is a study."""
     from ivbits.studies.study import Study
 
     if not isinstance(data, Study):
         raise InputError(
             f"table must be a Table or a Study, as tabulate and adjust return, not a {type(data).__name__}."
         )
-    return False

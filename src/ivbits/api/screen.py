@@ -94,8 +94,8 @@ def screen(
         outcomes = dict(zip(usable, bar, strict=True))
 
     # A failed test still counts toward the number of tests, as one that rejects nothing.
-    failed = {name: why for name in usable if isinstance(why := outcomes[name], str)}
-    findings = [_NOTHING if isinstance(found := outcomes[name], str) else found for name in usable]
+    failed = {name: why for name, why in outcomes.items() if isinstance(why, str)}
+    findings = [_NOTHING if isinstance(found, str) else found for found in outcomes.values()]
     adjusted = _adjusted([p_value for p_value, _, _ in findings], control)
     links = holm([link.p_value for _, _, link in findings])
     entries = {
@@ -132,4 +132,4 @@ def _adjusted(p_values: list[float], control: Control) -> list[float]:
         return holm(p_values)
     from scipy.stats import false_discovery_control
 
-    return [float(value) for value in false_discovery_control(p_values, method="by")]
+    return list(map(float, false_discovery_control(p_values, method="by")))

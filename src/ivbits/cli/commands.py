@@ -170,8 +170,7 @@ def bounds(run: "Run") -> None:
     table = run.data()
     found = run.ask(ivbits.bounds, table)
     if run.outputs:
-        names = ["budget", *(one.name for one in options.ESTIMAND[1])]
-        asked = {name: value for name, value in run.options.items() if name in names}
+        asked = run.take("budget", *(str(one.name) for one in options.ESTIMAND[1]))
         run.save("plot", "ladder", found, ivbits.classical(table, **asked))
     run.show(found, "bounds")
 
@@ -237,7 +236,7 @@ def distribution(run: "Run") -> None:
                 "risk_difference (default), risk_ratio or odds_ratio.",
                 options.underscored,
             ),
-            *(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")),
+            *options.CONTRAST,
             options.ALPHA,
         ],
     ),
@@ -263,10 +262,7 @@ def complier(run: "Run") -> None:
 @_command(
     *_DATA_OR_STUDY,
     ("A hidden factor that changes take-up and the effect", options.VARIANCE_LIMITS[:2]),
-    (
-        "The effect",
-        [*(one for one in options.ESTIMAND[1] if one.name in ("treated", "control", "event")), options.ALPHA],
-    ),
+    ("The effect", [*options.CONTRAST, options.ALPHA]),
     output=[plot("--plot", "the interval against the factor's strength")],
     examples=["savings.csv -z e401k -x p401k -y nettfa --adjust inc,age --like inc"],
 )

@@ -81,7 +81,7 @@ def option(
     """Declare an option. `read` turns its text into what the library takes."""
 
     def callback(context: click.Context, parameter: click.Parameter, value: object) -> object:
-        return None if value is None or value == () else value if read is None else read(value)
+        return None if value in (None, ()) else read(value) if read else value
 
     return click.Option(names.split(), metavar=metavar, help=about, callback=callback, **settings)
 
@@ -93,23 +93,20 @@ def flag(names: str, about: str, value: bool = True) -> click.Option:
     )
 
 
-def _column(names: str, about: str, **settings: Any) -> click.Option:
-    return option(names, "COLUMN", about, **settings)
-
-
 def _columns(names: str, about: str, **settings: Any) -> click.Option:
     return option(names, "A,B,...", about, _joined, multiple=True, **settings)
 
 
 FILE = click.Argument(["file"], required=False)
-TREATMENT = _column("-x --treatment", "The treatment. Repeat it to merge columns.", multiple=True)
-OUTCOME = _column("-y --outcome", "The outcome. Repeat it to merge columns.", multiple=True)
+TREATMENT = option("-x --treatment", "COLUMN", "The treatment. Repeat it to merge columns.", multiple=True)
+OUTCOME = option("-y --outcome", "COLUMN", "The outcome. Repeat it to merge columns.", multiple=True)
 
 TABLE: Group = (
     "The table",
     [
-        _column(
+        option(
             "-z --instrument",
+            "COLUMN",
             "The instrument. Repeat it for several, or give a pattern: 'rs*'.",
             multiple=True,
         ),
@@ -147,13 +144,18 @@ CANDIDATES: Group = (
 READING: Group = (
     "Reading the data",
     [
-        _column("--count", "How many people each row stands for."),
-        _column("--weight", "Survey weights."),
-        _column("--time", "The time to an event or to censoring. The outcome says which, with 0 for none."),
+        option("--count", "COLUMN", "How many people each row stands for."),
+        option("--weight", "COLUMN", "Survey weights."),
+        option(
+            "--time",
+            "COLUMN",
+            "The time to an event or to censoring. The outcome says which, with 0 for none.",
+        ),
         option("--horizon", "T", "With --time: the outcome is whether the event came by then.", type=float),
-        _column("--probability", "Each row's probability, if the rows are a known distribution."),
-        _column(
+        option("--probability", "COLUMN", "Each row's probability, if the rows are a known distribution."),
+        option(
             "--cluster",
+            "COLUMN",
             "Groups whose members were not sampled independently. With --adjust, repeat it for two ways.",
             read=lambda names: names[0] if len(names) == 1 else list(names),
             multiple=True,
@@ -281,6 +283,16 @@ ASSUMPTIONS: Group = (
     ],
 )
 
+CONTRAST = [
+    option("--treated", "LEVEL", "The treated level. Needed unless it is plain, as with 0 and 1."),
+    option("--control", "LEVEL", "The control level. Needed with three or more levels."),
+    option(
+        "--event",
+        "LEVEL",
+        "The outcome counted. Repeatable. Needed unless it is plain; of bins, the upper half.",
+        multiple=True,
+    ),
+]
 ESTIMAND: Group = (
     "The effect",
     [
@@ -291,14 +303,7 @@ ESTIMAND: Group = (
             "mean_difference, mean or mean_effect_on_treated.",
             underscored,
         ),
-        option("--treated", "LEVEL", "The treated level. Needed unless it is plain, as with 0 and 1."),
-        option("--control", "LEVEL", "The control level. Needed with three or more levels."),
-        option(
-            "--event",
-            "LEVEL",
-            "The outcome counted. Repeatable. Needed unless it is plain; of bins, the upper half.",
-            multiple=True,
-        ),
+        *CONTRAST,
         option("--outcome-range", "LOW,HIGH", "The possible outcomes, where a mean needs them.", _numbers),
     ],
 )

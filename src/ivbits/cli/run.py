@@ -47,8 +47,8 @@ class Run:
         self.options = {name: value for name, value in given.items() if value is not None}
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
-        self._details, self._data = self._take("details"), None
-        self.outputs = {name: self._target(name, place) for name, place in self._take(*_OUTPUTS).items()}
+        self._details, self._data = self.take("details"), None
+        self.outputs = {name: self._target(name, place) for name, place in self.take(*_OUTPUTS).items()}
         if len(set(map(os.path.realpath, self.outputs.values()))) < len(self.outputs):
             raise click.UsageError("Two outputs have the same file name.")
         if self.options.pop("randomised", False) and not self.options.setdefault("exchangeable", True):
@@ -61,7 +61,8 @@ class Run:
             raise click.UsageError(f"{place!r} is the data file, which is never overwritten.")
         return checked_target(place, _OUTPUTS[name], overwrite=self.overwrite)
 
-    def _take(self, *names: str) -> dict[str, Any]:
+    def take(self, *names: str) -> dict[str, Any]:
+        """Remove and return those of these options that were given."""
         return {name: self.options.pop(name) for name in names if name in self.options}
 
     def file(self, roles: Sequence[str] = ("treatment", "outcome")) -> str:
@@ -125,7 +126,7 @@ class Run:
             self.options.pop("instrument", None)
         elif not self.options.keys() & {"instrument", "formula"}:
             raise click.UsageError(_NAME_INSTRUMENT)
-        asked = self._take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
+        asked = self.take(*_ROLES, *_READING, *_ADJUSTING, "outcome_rate")
         event = self.options.get("event") if "outcome_rate" in asked else None
         study = ivbits.adjust(file, event=event, covariates=asked.pop("adjust", ()), **asked)
         return study.declare_empty(*empty) if empty else study
@@ -160,11 +161,11 @@ class Run:
             if "instrument" not in self.options:
                 raise click.UsageError("--outcome-file needs --instrument, which links the two samples.")
             second = self.options.pop("outcome_file")
-            return ivbits.tabulate_two_samples(file, second, **self._take(*_ROLES, *_READING))
+            return ivbits.tabulate_two_samples(file, second, **self.take(*_ROLES, *_READING))
         if "yardsticks" in self.options:
             self._refuse("--yardsticks", "outcome_rate")
             return self._read_with_yardsticks(file)
-        return ivbits.tabulate(file, **self._take(*_ROLES, *_READING))
+        return ivbits.tabulate(file, **self.take(*_ROLES, *_READING))
 
     def _read_with_yardsticks(self, file: str) -> Table:
         """Read the file twice, giving each reading the bins, codes and levels of its own columns."""
@@ -178,8 +179,8 @@ class Run:
         measured_only = keys("yardsticks") - keys(
             *_ROLES, "time", "covariates", "cluster", "count", "weight", "probability"
         )
-        columns = self._take(*_ROLES, "covariates", "cluster", "time", "horizon")
-        reading = self._take(*_READING)
+        columns = self.take(*_ROLES, "covariates", "cluster", "time", "horizon")
+        reading = self.take(*_READING)
         # A setting for a column that neither reading uses goes to the first, which refuses it by name.
         table = ivbits.tabulate(file, **columns, **_settings(reading, lambda key: key not in measured_only))
         found = ivbits.yardsticks(

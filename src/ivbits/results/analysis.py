@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
@@ -45,9 +45,18 @@ class Findings(Result):
     no_extrapolation: str | None = None
 
     @property
+    def _main(self) -> Bounds | ComplierEffect:
+        return self.bounds or cast(ComplierEffect, self.complier)
+
+    @property
     def table(self) -> Table | Description:
         """The table that was analysed, or the description of the study."""
-        return next(part.table for part in (self.bounds, self.complier) if part)
+        return self._main.table
+
+    @property
+    def alpha(self) -> float:
+        """The error rate of its tests and intervals."""
+        return self._main.alpha
 
     @property
     def assumptions(self) -> Assumptions:

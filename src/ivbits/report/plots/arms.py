@@ -20,10 +20,8 @@ def overlap(study: Any, ax: Axes | None = None) -> Axes:
         raise InputError("Overlap is drawn for a study from ivbits.adjust whose instrument has arms.")
     instrument = getattr(study, "description", study).instrument
     arm = 1 if len(instrument) == 2 else int(np.argmax(found.scarce))
-    name, edges = (
-        label(instrument.phrase(arm), 40),
-        np.linspace(0, found.reach[arm], len(found.inside[arm]) + 1),
-    )
+    name = label(instrument.phrase(arm), 40)
+    edges = np.linspace(0, found.reach[arm], len(found.inside[arm]) + 1)
     ax = axes(ax)
     ax.stairs(100 * np.array(found.inside[arm]), edges, fill=True, color=FILL, label=f"People with {name}")
     ax.stairs(100 * np.array(found.outside[arm]), edges, color=INK, lw=1.5, label="Everyone else")

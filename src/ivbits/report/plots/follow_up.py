@@ -52,14 +52,14 @@ def horizons(analyses: Iterable[Findings], ax: Axes | None = None) -> Axes:
     if not ordered:
         raise InputError("Give a result of analyze for each horizon.")
     ax, shown, last = axes(ax), [], ordered[-1]
-    confidence, unit = level(last.options.get("alpha", 0.05)), float(bool(last.complier_ratio))
+    confidence, unit = level(last.alpha), float(bool(last.complier_ratio))
     for one in ordered:
         effect, bounds = one.complier_ratio or one.complier, one.bounds and reported(one.bounds)
         local = (effect.estimate, *effect.interval) if effect else [np.nan] * 3
         shown.append([_follow_up(one.table).horizon, *local, *(bounds or [np.nan] * 2)])
-    times, figures = np.transpose(shown)[0], np.transpose(shown)[1:]
-    low, high = reach([unit, *figures.ravel()])
-    estimate, *ends = figures.clip(low, high)
+    times, *figures = np.transpose(shown)
+    low, high = reach([unit, *np.ravel(figures)])
+    estimate, *ends = np.clip(figures, low, high)
     if last.bounds:
         ax.vlines(times, *ends[2:], color=FILL, lw=9, label=f"Bounds, {confidence} interval")
     ax.vlines(times, *ends[:2], color=INK)

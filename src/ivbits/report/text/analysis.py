@@ -5,7 +5,7 @@ from typing import cast
 from ivbits.core.public import words
 from ivbits.report.text import checks, complier, effect, extrapolation, pleiotropy, ratio, sensitivity, trial
 from ivbits.report.text.assumptions import fine_print, statement
-from ivbits.report.text.data import Data, account, caveats, p_note, people, rows_left_out
+from ivbits.report.text.data import Data, account, caveats, instrument_name, p_note, people, rows_left_out
 from ivbits.report.text.estimand import question
 from ivbits.report.text.findings import FALSIFIED, instrument_fails, rows, table_of_findings
 from ivbits.report.text.layout import Block, Blocks, joined, paragraphs
@@ -30,11 +30,9 @@ TITLES = {
 
 def subject(found: Findings) -> str:
     """Say what is estimated, and from what."""
-    data, asked = (
-        found.table,
-        found.bounds.estimand if found.bounds else cast(ComplierEffect, found.complier).units,
-    )
-    instrument = "none" if len(data.instrument) == 1 else data.instrument.name
+    data = found.table
+    asked = found.bounds.estimand if found.bounds else cast(ComplierEffect, found.complier).units
+    instrument = instrument_name(data)
     if found.complier and found.complier.intention_to_treat:
         instrument += " ({1} against {0})".format(*data.instrument.levels)
     return joined(
@@ -106,7 +104,7 @@ def _verdicts(found: Findings) -> Blocks:
         said.append(f"Strength: {checks.link(found.strength)}")
     elif local:
         said.append(complier.first_stage(local))
-    return [*said, *(caveats if bounds else checks.caveats_without_arms)(found.table)]
+    return [*said, *caveats(found.table, arms=bool(bounds))]
 
 
 def _asides(found: Findings) -> list[str]:
@@ -133,20 +131,17 @@ def _asides(found: Findings) -> list[str]:
 def sections(found: Findings) -> dict[str, Blocks]:
     """Return the whole answer, under the keys of `TITLES`. The terminal and the report both follow it."""
     data, local, bounds, tipping = found.table, found.complier, found.bounds, found.sensitivity
-    asked: list[Block] = []
-    overturn = complier.overturning(local) if local and not instrument_fails(found) else []
-    if local:
-        asked += complier.in_subgroups(local)
+    fails = instrument_fails(found)
+    overturn = complier.overturning(local) if local and not fails else []
+    asked: list[Block] = [*complier.in_subgroups(local)] if local else []
     if bounds:
         asked.append(effect.strata(bounds))
     if found.potential_outcomes:
         asked += effect.distribution(found.potential_outcomes)
-    if tipping and (tipping.breakdown is not None or not instrument_fails(found)):
+    if tipping and (tipping.breakdown is not None or not fails):
         overturn += *sensitivity.breakdowns(tipping), sensitivity.yardsticks(tipping)
-    warned = (
-        "Do not rely on this: it rests on assumptions that were falsified." if instrument_fails(found) else ""
-    )
-    ratios = [ratio.headline(one), f"  {ratio.basis(one)}"] if (one := found.complier_ratio) else []
+    warned = "Do not rely on this: it rests on assumptions that were falsified." * fails
+    ratios = ratio.about(found.complier_ratio) if found.complier_ratio else []
     every: dict[str, Blocks] = {
         "findings": table_of_findings(found),
         "verdict": _verdicts(found),

@@ -186,9 +186,14 @@ def limits(assumed: Assumptions, data: Data) -> str:
 
 def statement(assumed: Assumptions, data: Data, *more: str) -> str:
     """State all the assumptions in one paragraph."""
-    about = account(data, assumed)
+    about, bits = account(data), assumed.most_entropy
+    unused = joined(
+        f"A study's bounds use the limit on entropy only as an influence of at most {bits:.3g} bits in all."
+        * (bits < math.inf),
+        "Monotonicity is tested, but does not narrow a study's bounds." * assumed.no_defiers,
+    )
     stated = (state(assumed, data)[1] for state in _ALL)
-    return joined("Assumed:", *stated, *more, about.unused, empty_cells(data), about.design)
+    return joined("Assumed:", *stated, *more, unused * about.by_scores, empty_cells(data), about.design)
 
 
 def fine_print(assumed: Assumptions, data: Data) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 
 from ivbits.core.public import words
-from ivbits.report.text.data import Data, account, caveats
+from ivbits.report.text.data import caveats
 from ivbits.report.text.layout import listed, paragraphs
 from ivbits.report.text.numbers import WEAK_F, figure, p_text, percent
 from ivbits.results.checks import Association, Balance
@@ -34,14 +34,6 @@ def link(strength: Strength) -> str:
 @words.register
 def _strength(strength: Strength) -> str:
     return paragraphs(link(strength))
-
-
-def caveats_without_arms(data: Data) -> list[str]:
-    """Return the caveats, less what is said of the bins and the folds that only the bounds use."""
-    openings = ["The effects of"]
-    for name in account(data).continuous:
-        openings += f"The instrument {name} is continuous", f"{name} is cut"
-    return [said for said in caveats(data) if not said.startswith(tuple(openings))]
 
 
 def imbalance(found: Balance | None) -> str:
@@ -85,5 +77,5 @@ def _balance(found: Balance) -> str:
         imbalance(found),
         placebos(found),
         nothing * (not (found.covariates or found.placebos)),
-        *caveats_without_arms(found.table),
+        *caveats(found.table, arms=False),
     )

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
-from string import ascii_lowercase
 
 from ivbits.errors import InputError
 from ivbits.report.text import checks, complier, extrapolation, pleiotropy, ratio, trial
-from ivbits.report.text.data import Data, account, caveats, everyone
+from ivbits.report.text.data import Data, account, caveats, everyone, instrument_name
 from ivbits.report.text.estimand import question
-from ivbits.report.text.findings import DISAGREE, FALSIFIED, Row, extrapolated, rows
+from ivbits.report.text.findings import Row, extrapolated, lettered, rows
 from ivbits.report.text.layout import Grid, joined, listed
 from ivbits.report.text.numbers import down, figure, level, p_text
 from ivbits.results.analysis import Findings
@@ -71,15 +70,10 @@ def _of_extrapolation(found: Extrapolation) -> Column:
         f"The extrapolated ATE is {question(found.units)}.",
         extrapolation.assumed(found),
         extrapolation.warnings(found),
+        *caveats(found.table, arms=False),
     )
     facts = {"Breakdown multiple": extrapolation.multiple(found)}
-    return Column(
-        found.table,
-        found.alpha,
-        [extrapolated(found)],
-        [*notes, *checks.caveats_without_arms(found.table)],
-        facts,
-    )
+    return Column(found.table, found.alpha, [extrapolated(found)], notes, facts)
 
 
 @column.register
@@ -111,16 +105,15 @@ def _of_analysis(found: Findings) -> Column:
         facts["Test of the assumptions"] = p_text(test.p_value)
     for placebo in found.balance.placebos if found.balance else ():
         facts[f"Placebo test, {placebo.name}"] = p_text(placebo.p_value)
-    notes += checks.placebos(found.balance), *(caveats if bounds else checks.caveats_without_arms)(data)
-    return Column(data, next(one.alpha for one in (bounds, effect) if one), rows(found), notes, facts)
+    notes += checks.placebos(found.balance), *caveats(data, arms=bool(bounds))
+    return Column(data, found.alpha, rows(found), notes, facts)
 
 
 def side_by_side(columns: Mapping[str, Column]) -> tuple[dict[Label, tuple[str, ...]], tuple[str, ...]]:
     """Return each row's cells, and the notes, of which the first is the key to the assumptions."""
     every = columns.values()
-    assumed = dict.fromkeys(name for one in every for row in one.rows for name in row.assumes if name)
-    letters = {name: ascii_lowercase[at % 26] * (at // 26 + 1) for at, name in enumerate(assumed)}
-    cells = _merged(_estimates(one, letters) for one in every)
+    key, explained = lettered(row for one in every for row in one.rows)
+    cells = _merged(_estimates(one, key) for one in every)
     for facts in [one.facts for one in every], [_about(one.data) for one in every]:
         cells |= _merged({(name, ""): cell for name, cell in one.items()} for one in facts)
     said: dict[str, list[str]] = {}
@@ -128,7 +121,7 @@ def side_by_side(columns: Mapping[str, Column]) -> tuple[dict[Label, tuple[str, 
         for note in dict.fromkeys(filter(None, [*one.notes, account(one.data).design])):
             said.setdefault(note, []).append(name)
     return cells, (
-        "Assumes: " + "; ".join(f"({letter}) {name}" for name, letter in letters.items()) + ".",
+        f"Assumes: {explained}.",
         *(f"{listed(names)}: " * (len(names) < len(columns)) + note for note, names in said.items()),
     )
 
@@ -140,13 +133,13 @@ def grid(caption: str, names: Sequence[str], cells: Mapping[Label, tuple[str, ..
     )
 
 
-def _estimates(found: Column, letters: Mapping[str, str]) -> dict[Label, str]:
+def _estimates(found: Column, key: Mapping[str, str]) -> dict[Label, str]:
     cells, heading = {}, ""
     for row in found.rows:
         name = f"{heading}, {row.name.strip()}" if row.name.startswith(" ") else (heading := row.name)
-        cells[name, ""] = joined(row.estimate, row.overturned * (row.overturned in (FALSIFIED, DISAGREE)))
+        cells[name, ""] = joined(row.estimate, row.overturned * row.rejected)
         cells[name, f"{level(found.alpha)} interval"] = row.interval * (not found.data.exact)
-        cells[name, "assumes"] = " ".join(letter for one, letter in letters.items() if one in row.assumes)
+        cells[name, "assumes"] = row.letters(key)
     return cells
 
 
@@ -154,7 +147,7 @@ def _about(data: Data) -> dict[str, str]:
     return {
         "Outcome": data.outcome.name,
         "Treatment": data.treatment.name,
-        "Instrument": "none" if len(data.instrument) == 1 else data.instrument.name,
+        "Instrument": instrument_name(data),
         "People": "known distribution" if data.exact else f"{everyone(data):,}",
     }
 

@@ -6,11 +6,11 @@ from ivbits.core.assumptions import Assumptions
 from ivbits.core.public import words
 from ivbits.report.text import pleiotropy, trial
 from ivbits.report.text.assumptions import statement
-from ivbits.report.text.checks import caveats_without_arms, placebos
-from ivbits.report.text.data import account, p_note
+from ivbits.report.text.checks import placebos
+from ivbits.report.text.data import account, caveats, p_note
 from ivbits.report.text.estimand import question
 from ivbits.report.text.layout import indented, joined, listed, paragraphs
-from ivbits.report.text.numbers import WEAK_F, confidence_set, down, figure, level, percent
+from ivbits.report.text.numbers import WEAK_F, confidence_set, down, figure, percent
 from ivbits.results.complier import Coefficient, ComplierEffect, VarianceLimit, hull
 
 _MOST_TRAITS = 3
@@ -18,8 +18,8 @@ _MOST_TRAITS = 3
 
 def headline(found: ComplierEffect) -> str:
     """Give the estimate and its confidence set, for an instrument that is as good as random."""
-    sampled = f"; {level(found.alpha)} confidence set: {confidence_set(found.unconfounded_set)}"
-    return f"Complier effect{pleiotropy.condition(found)}: {figure(found.estimate)}{sampled * (not found.table.exact)}"
+    sampled = trial.sampling(found, found.unconfounded_set)
+    return f"Complier effect{pleiotropy.condition(found)}: {figure(found.estimate)}{sampled}"
 
 
 def weights(found: ComplierEffect) -> str:
@@ -186,10 +186,8 @@ def _who(found: ComplierEffect) -> str:
         for one in sorted(gaps, key=gaps.__getitem__, reverse=True)[:_MOST_TRAITS]
         if math.erfc(gaps[one] / math.sqrt(2)) * len(gaps) <= found.alpha
     ]
-    share, between = (
-        found.complier_share,
-        (", between the two arms that differ most" if found.rank > 1 else ""),
-    )
+    share = found.complier_share
+    between = ", between the two arms that differ most" if found.rank > 1 else ""
     return joined(
         "" if share is None else f"The compliers are {percent(share)} of people{between}.",
         f"Means in which compliers differ most from everyone: {'; '.join(clear)}."
@@ -234,5 +232,5 @@ def _complier_effect(found: ComplierEffect) -> str:
         *indented(*overturning(found)),
         pleiotropy.statement(found)
         or statement(Assumptions(), found.table, "Monotonicity: it moves everyone the same way."),
-        *caveats_without_arms(found.table),
+        *caveats(found.table, arms=False),
     )

@@ -1,11 +1,9 @@
 """The data in words. A table and a study each give an `Account`, and no other writer tells them apart."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
-from ivbits.core.assumptions import Assumptions
 from ivbits.core.description import SCARCE, Description
 from ivbits.core.follow_up import CENSORED
 from ivbits.core.public import words
@@ -17,7 +15,6 @@ Data = Table | Description
 
 # Less than this share of people in want of an arm is not worth a warning beside every result.
 _NOTABLY_SCARCE = 0.01
-_NO_ASSUMPTIONS = Assumptions()
 
 
 @dataclass(frozen=True)
@@ -31,10 +28,10 @@ class Account:
         warnings: What every result must repeat.
         design_effect: What a table does about weights and clusters.
         fitting: How any nuisance models were fitted.
-        unused: What becomes of assumptions that the bounds use only in part.
         continuous: The instruments that have bins only for the sake of the bounds.
         learnt: Whether the covariates may enter otherwise than linearly.
         linear: Whether the instrument's mean is taken to be linear in the covariates.
+        by_scores: Whether the bounds come from scores, which use some assumptions only in part.
     """
 
     instrument: str
@@ -43,21 +40,21 @@ class Account:
     undecided: str
     warnings: Sequence[str]
     fitting: Sequence[str] = ()
-    unused: str = ""
     continuous: Sequence[str] = ()
     linear: bool = False
     learnt: bool = True
     design_effect: str = ""
+    by_scores: bool = False
 
 
 @singledispatch
-def account(data: Data, assumptions: Assumptions = _NO_ASSUMPTIONS) -> Account:
+def account(data: Data) -> Account:
     """Give an account of the data. Each kind registers its own."""
     raise TypeError(data)
 
 
 @account.register
-def _of_table(table: Table, assumptions: Assumptions = _NO_ASSUMPTIONS) -> Account:
+def _of_table(table: Table) -> Account:
     strata = table.strata
     roles = {"Stratified": strata, "Weighted": table.weights, "Clustered": table.clusters}
     return Account(
@@ -78,7 +75,7 @@ def _of_table(table: Table, assumptions: Assumptions = _NO_ASSUMPTIONS) -> Accou
 
 
 @account.register
-def _of_study(study: Description, assumptions: Assumptions = _NO_ASSUMPTIONS) -> Account:
+def _of_study(study: Description) -> Account:
     names = listed(
         name + (" (fixed effects)" if name in study.fixed_effects else "") for name in study.covariates
     )
@@ -103,16 +100,10 @@ def _of_study(study: Description, assumptions: Assumptions = _NO_ASSUMPTIONS) ->
             overlap if scarce >= _NOTABLY_SCARCE else "",
         ],
         [_fitting(study), overlap],
-        joined(
-            f"A study's bounds use the limit on entropy only as an influence of at most {assumptions.most_entropy:.3g} "
-            "bits in all."
-            if assumptions.most_entropy < math.inf
-            else "",
-            "Monotonicity is tested, but does not narrow a study's bounds." * assumptions.no_defiers,
-        ),
         study.continuous,
         study.linear and bool(names) and not study.randomized,
         not study.linear,
+        by_scores=True,
     )
 
 
@@ -169,6 +160,11 @@ def people(data: Data) -> str:
     )
 
 
+def instrument_name(data: Data) -> str:
+    """Name the instrument, if there is one."""
+    return "none" if len(data.instrument) == 1 else data.instrument.name
+
+
 def given(data: Data) -> str:
     """Say that a statement holds given the covariates, if there are any."""
     return " given the covariates" if account(data).covariates else ""
@@ -190,9 +186,15 @@ def rows_left_out(data: Data) -> str:
     return reasons and f"Rows left out: {reasons}."
 
 
-def caveats(data: Data) -> list[str]:
-    """Return what any result must say about how its data were read and fitted."""
-    return [
+def caveats(data: Data, *, arms: bool = True) -> list[str]:
+    """Return what any result must say about how its data were read and fitted.
+
+    One that uses no `arms` leaves out what is said of the bins and the folds that only the bounds use.
+    """
+    about, unused = account(data), ["The effects of"]
+    for name in about.continuous:
+        unused += f"The instrument {name} is continuous", f"{name} is cut"
+    said = [
         rows_left_out(data),
         f"{data.follow_up.censored:,} were censored. The treatment is taken as fixed at time 0."
         if data.follow_up
@@ -202,8 +204,9 @@ def caveats(data: Data) -> list[str]:
         "falsify a sound instrument."
         if data.treatment.merged
         else "",
-        *account(data).warnings,
+        *about.warnings,
     ]
+    return [one for one in said if arms or not one.startswith(tuple(unused))]
 
 
 def empty_cells(data: Data) -> str:

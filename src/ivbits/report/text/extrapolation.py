@@ -4,8 +4,7 @@ import math
 
 from ivbits.core.public import words
 from ivbits.core.ranges import side_of
-from ivbits.report.text.checks import caveats_without_arms
-from ivbits.report.text.data import account, people
+from ivbits.report.text.data import account, caveats, people
 from ivbits.report.text.estimand import question
 from ivbits.report.text.layout import Blocks, Grid, joined, listed, paragraphs
 from ivbits.report.text.numbers import down, figure, level, span
@@ -91,5 +90,5 @@ def _extrapolation(found: Extrapolation) -> str:
             f"From compliers to everyone: {question(found.units)}, in {people(data)}.", account(data).design
         ),
         *about(found),
-        *caveats_without_arms(data),
+        *caveats(data, arms=False),
     )

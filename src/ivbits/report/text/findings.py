@@ -1,12 +1,12 @@
-"""The table of findings. Each row is one function, listed in `_ROWS`, which returns None if it does not apply."""
+"""The table of findings. Each function listed in `_ROWS` yields its rows, if they apply."""
 
 import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from string import ascii_lowercase
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
-from ivbits.core.variable import as_list
 from ivbits.report.text import complier, extrapolation, pleiotropy, ratio
 from ivbits.report.text.assumptions import MONOTONICITY, names
 from ivbits.report.text.data import account
@@ -17,7 +17,7 @@ from ivbits.report.text.numbers import confidence_set, down, figure, level, perc
 from ivbits.report.text.verdict import fails_monotonicity, warning
 from ivbits.results.analysis import Findings
 from ivbits.results.bounds import Bounds
-from ivbits.results.complier import ComplierEffect, hull
+from ivbits.results.complier import ComplierEffect, ConfidenceSet, hull
 from ivbits.results.extrapolation import Extrapolation
 from ivbits.results.sensitivity import Sensitivity
 
@@ -34,6 +34,22 @@ class Row:
     assumes: list[str]
     overturned: str
 
+    @property
+    def rejected(self) -> bool:
+        """Whether the data have overturned it already."""
+        return self.overturned in (FALSIFIED, DISAGREE)
+
+    def letters(self, key: Mapping[str, str]) -> str:
+        """Give its assumptions by their letters."""
+        return " ".join(letter for name, letter in key.items() if name in self.assumes)
+
+
+def lettered(made: Iterable[Row]) -> tuple[dict[str, str], str]:
+    """Give each assumption of these rows a letter, and return that key with its text."""
+    assumed = dict.fromkeys(name for row in made for name in row.assumes if name)
+    key = {name: ascii_lowercase[at % 26] * (at // 26 + 1) for at, name in enumerate(assumed)}
+    return key, "; ".join(f"({letter}) {name}" for name, letter in key.items())
+
 
 def instrument_fails(found: Findings) -> bool:
     """Whether the data reject the instrument, and not only the limit on confounding."""
@@ -44,102 +60,92 @@ def instrument_fails(found: Findings) -> bool:
     )
 
 
-def _of_compliers(found: Findings, *, exchangeable: bool) -> list[str]:
+def _of_compliers(found: Findings, *, exchangeable: bool = True) -> list[str]:
+    """Name what the complier effect assumes, the exclusion restriction first."""
     linear = "an instrument whose mean is linear in the covariates" if account(found.table).linear else ""
     return [*names(Assumptions(exchangeable=exchangeable), found.table), MONOTONICITY, linear]
 
 
-def _intention_to_treat(found: Findings) -> Row | None:
-    if not (found.complier and (one := found.complier.intention_to_treat)):
-        return None
-    unneeded = MONOTONICITY, names(Assumptions(), found.table)[0]  # That is the exclusion restriction.
-    assumes = [name for name in _of_compliers(found, exchangeable=True) if name not in unneeded]
-    return Row(
-        "Intention to treat",
-        figure(one.value),
-        confidence_set([one.interval]),
-        assumes,
-        "spans 0" if math.prod(one.interval) <= 0 else "confounding",
-    )
-
-
-def _ratio(found: Findings) -> Row | None:
-    """A ratio is above 1 if the difference is above 0, so the same things overturn both."""
-    if not ((one := found.complier_ratio) and (local := _compliers(found))):
-        return None
-    spans = one.interval[0] <= 1 <= one.interval[1]
-    return Row(
-        ratio.name(one),
-        ratio.estimate(one),
-        confidence_set(one.confidence_set),
-        [*local.assumes, ratio.assumed(one)],
-        "spans 1"
-        if spans and local.overturned not in (FALSIFIED, DISAGREE)
-        else local.overturned.replace("spans 0", "a slight bias"),
-    )
-
-
-def _compliers(found: Findings) -> Row | None:
-    if (effect := found.complier) is None:
-        return None
-    if effect.invalid is not None:
-        name = f"LATE, ≤ {effect.invalid:,} invalid"
-        return replace(
-            _invalid(found, effect, effect.confidence_set), name=name, estimate=figure(effect.estimate)
+def _intention_to_treat(found: Findings) -> Iterator[Row]:
+    if found.complier and (one := found.complier.intention_to_treat):
+        yield Row(
+            "Intention to treat",
+            figure(one.value),
+            confidence_set([one.interval]),
+            [name for name in _of_compliers(found)[1:] if name != MONOTONICITY],
+            "spans 0" if math.prod(one.interval) <= 0 else "confounding",
         )
-    overturned = f"direct effect of {figure(effect.direct_effect)}"
-    if effect.breakdown:
+
+
+def _ratio(found: Findings) -> Iterator[Row]:
+    """A ratio is above 1 if the difference is above 0, so the same things overturn both."""
+    if one := found.complier_ratio:
+        local, spans = _late(found, one.difference), one.interval[0] <= 1 <= one.interval[1]
+        yield Row(
+            ratio.name(one),
+            ratio.estimate(one),
+            confidence_set(one.confidence_set),
+            [*local.assumes, ratio.assumed(one)],
+            "spans 1"
+            if spans and not local.rejected
+            else local.overturned.replace("spans 0", "a slight bias"),
+        )
+
+
+def _late(found: Findings, effect: ComplierEffect) -> Row:
+    if effect.invalid is not None:
+        return _invalid(found, effect, effect.invalid, effect.confidence_set, figure(effect.estimate))
+    if instrument_fails(found):
+        overturned = FALSIFIED
+    elif effect.pleiotropy and effect.disagree:
+        overturned = DISAGREE
+    elif not complier.has_sign(effect):
+        overturned = "spans 0"
+    elif effect.breakdown:
         overturned = f"partial R² {percent(effect.breakdown.confident_share)}"
-    overturned = overturned if complier.has_sign(effect) else "spans 0"
+    else:
+        overturned = f"direct effect of {figure(effect.direct_effect)}"
     return Row(
         "Weighted LATE" if complier.weights(effect) else "Compliers (LATE)",
         figure(effect.estimate),
         confidence_set(effect.unconfounded_set),
-        _of_compliers(found, exchangeable=True),
-        FALSIFIED
-        if instrument_fails(found)
-        else DISAGREE
-        if effect.pleiotropy and effect.disagree
-        else overturned,
+        _of_compliers(found),
+        overturned,
     )
 
 
-def _invalid(found: Findings, effect: ComplierEffect, pieces: tuple[Pair, ...], name: str = "") -> Row:
+def _invalid(
+    found: Findings, effect: ComplierEffect, invalid: int, pieces: ConfidenceSet, estimate: str = ""
+) -> Row:
     most = effect.pleiotropy.most_invalid_with_sign if effect.pleiotropy else None
     overturned = "" if most is None else f"{most + 1:,} invalid"
     return Row(
-        name,
-        "",
+        f"LATE, ≤ {invalid:,} invalid",
+        estimate,
         confidence_set(pieces),
-        [pleiotropy.ASSUMED, *_of_compliers(found, exchangeable=True)[1:]],
+        [pleiotropy.ASSUMED, *_of_compliers(found)[1:]],
         "the data" if not pieces else "spans 0" if math.prod(hull(pieces)) <= 0 else overturned,
     )
 
 
-def _some_invalid(found: Findings) -> list[Row]:
-    if (effect := found.complier) is None or effect.invalid is not None or not effect.disagree:
-        return []
-    return [
-        _invalid(found, effect, pieces, f"LATE, ≤ {invalid:,} invalid")
-        for invalid, pieces in pleiotropy.across(effect).items()
-        if invalid
-    ]
-
-
-def _compliers_under_limit(found: Findings) -> Row | None:
-    if (effect := found.complier) is None or effect.limit is None:
-        return None
-
-    times = complier.multiple(effect) * complier.has_sign(effect)
-    return Row(
-        "  with the limit",
-        "",
-        confidence_set(effect.confidence_set),
-        [*_of_compliers(found, exchangeable=False), complier.confounder(effect.limit)],
-        FALSIFIED
-        if instrument_fails(found)
-        else _overturned(effect.interval, 0, "above" if effect.estimate > 0 else "below", times),
-    )
+def _compliers(found: Findings) -> Iterator[Row]:
+    """The complier effect, and the same under any limit, or with some instruments invalid if they disagree."""
+    if not (effect := found.complier):
+        return
+    yield _late(found, effect)
+    if effect.limit:
+        times = complier.multiple(effect) * complier.has_sign(effect)
+        yield Row(
+            "  with the limit",
+            "",
+            confidence_set(effect.confidence_set),
+            [*_of_compliers(found, exchangeable=False), complier.confounder(effect.limit)],
+            FALSIFIED
+            if instrument_fails(found)
+            else _overturned(effect.interval, 0, "above" if effect.estimate > 0 else "below", times),
+        )
+    if effect.disagree and effect.invalid is None:
+        yield from (_invalid(found, effect, *one) for one in pleiotropy.across(effect).items() if one[0])
 
 
 def _overturned(pair: Pair, threshold: float, side: str = "", amount: str = "") -> str:
@@ -186,24 +192,16 @@ def _bounded(found: Findings, bounds: Bounds, name: str) -> Row:
     )
 
 
-def _no_limit(found: Findings) -> Row | None:
-    if (bounds := found.unlimited or found.bounds) is None:
-        return None
-    estimand = bounds.estimand
-
-    return _bounded(
-        found,
-        bounds,
-        f"{'Treated' if estimand.on_treated else 'Everyone'} ({term(estimand) or estimand.name})",
-    )
-
-
-def _under_limit(found: Findings) -> Row | None:
-    return _bounded(found, found.bounds, "  with the limit") if found.bounds and found.unlimited else None
-
-
-def _any_missing_outcomes(found: Findings) -> Row | None:
-    return _bounded(found, found.worst_case, "  worst-case missing") if found.worst_case else None
+def _bounds(found: Findings) -> Iterator[Row]:
+    """The bounds with no limit, with the user's, and whatever the missing outcomes were."""
+    if not (own := found.bounds):
+        return
+    who = "Treated" if own.estimand.on_treated else "Everyone"
+    yield _bounded(found, found.unlimited or own, f"{who} ({term(own.estimand) or own.estimand.name})")
+    if found.unlimited:
+        yield _bounded(found, own, "  with the limit")
+    if found.worst_case:
+        yield _bounded(found, found.worst_case, "  worst-case missing")
 
 
 def extrapolated(found: Extrapolation) -> Row:
@@ -216,7 +214,7 @@ def extrapolated(found: Extrapolation) -> Row:
         span(found.bounds) * (not found.failure),
         span(found.interval),
         [
-            *names(Assumptions(exchangeable=True), found.table),
+            *names(Assumptions(), found.table),
             f"effects vary only as modelled: with the covariates, and {extrapolation.factor(found)}",
         ],
         FALSIFIED
@@ -229,53 +227,30 @@ def extrapolated(found: Extrapolation) -> Row:
     )
 
 
-def _extrapolated(found: Findings) -> Row | None:
-    if found.extrapolation is None:
-        return None
-    row, local = extrapolated(found.extrapolation), _compliers(found)
-    return (
-        replace(row, overturned=local.overturned)
-        if local and local.overturned in (FALSIFIED, DISAGREE)
-        else row
-    )
+def _extrapolated(found: Findings) -> Iterator[Row]:
+    if found.extrapolation:
+        row, local = extrapolated(found.extrapolation), next(_compliers(found), None)
+        yield replace(row, overturned=local.overturned) if local and local.rejected else row
 
 
-_ROWS = (
-    _intention_to_treat,
-    _ratio,
-    _compliers,
-    _compliers_under_limit,
-    _some_invalid,
-    _no_limit,
-    _under_limit,
-    _any_missing_outcomes,
-    _extrapolated,
-)
+_ROWS = (_intention_to_treat, _ratio, _compliers, _bounds, _extrapolated)
 
 
 def rows(found: Findings) -> list[Row]:
     """Return the rows that apply."""
-    return [row for make in _ROWS for row in as_list(make(found))]
+    return [row for make in _ROWS for row in make(found)]
 
 
 def table_of_findings(found: Findings) -> Blocks:
     """Return the table, in which each assumption is a letter, and the key to those."""
     made, sampled = rows(found), not found.table.exact
-    assumed = dict.fromkeys(name for row in made for name in row.assumes if name)
-    letters = dict(zip(ascii_lowercase, assumed, strict=False))
-    interval = f"{level(found.options.get('alpha', 0.05))} interval"
+    key, explained = lettered(made)
+    interval = f"{level(found.alpha)} interval"
     cells = [
-        [
-            row.name,
-            row.estimate,
-            row.interval * sampled,
-            " ".join(letter for letter, name in letters.items() if name in row.assumes),
-            row.overturned,
-        ]
-        for row in made
+        [row.name, row.estimate, row.interval * sampled, row.letters(key), row.overturned] for row in made
     ]
     return [
         pleiotropy.disagreement(found.complier) if found.complier else "",
         Grid("", ["Estimand", "Estimate", interval * sampled, "Assumes", "Overturned by"], cells),
-        "; ".join(f"({letter}) {name}" for letter, name in letters.items()),
+        explained,
     ]

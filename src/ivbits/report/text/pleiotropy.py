@@ -54,10 +54,8 @@ def sign(found: ComplierEffect) -> str:
     """Say how many invalid instruments the sign can bear, and that the data do not count them."""
     if (allowed := found.pleiotropy) is None:
         return ""
-    most, said = (
-        allowed.most_invalid_with_sign,
-        "No number of invalid instruments that fits the data shows a sign.",
-    )
+    most = allowed.most_invalid_with_sign
+    said = "No number of invalid instruments that fits the data shows a sign."
     if most is not None:
         side = "above" if allowed.sets[most][0][0] > 0 else "below"
         said = f"A common effect is {side} 0 if at most {most:,} of {len(allowed.sets):,} instruments are invalid."

@@ -3,8 +3,9 @@
 from ivbits.core.public import words
 from ivbits.report.text.checks import placebos
 from ivbits.report.text.layout import joined, paragraphs
-from ivbits.report.text.numbers import confidence_set, figure, level
+from ivbits.report.text.numbers import confidence_set, figure
 from ivbits.report.text.pleiotropy import disagreement
+from ivbits.report.text.trial import sampling
 from ivbits.results.ratio import ComplierRatio
 
 
@@ -46,16 +47,14 @@ def basis(found: ComplierRatio) -> str:
     return f"The compliers' risks: {'; '.join(said)}."
 
 
-def headline(found: ComplierRatio) -> str:
-    """Give the estimate and its confidence set."""
-    sampled = f"; {level(found.difference.alpha)} confidence set: {confidence_set(found.confidence_set)}"
-    return f"{name(found)}: {estimate(found)}{sampled * (not found.table.exact)}"
+def about(found: ComplierRatio) -> list[str]:
+    """Give the estimate and its confidence set, and then their basis."""
+    sampled = sampling(found.difference, found.confidence_set)
+    return [f"{name(found)}: {estimate(found)}{sampled}", f"  {basis(found)}"]
 
 
 @words.register
 def _ratio(found: ComplierRatio) -> str:
     difference = found.difference
-    own = paragraphs(
-        placebos(difference.balance), disagreement(difference), headline(found), f"  {basis(found)}"
-    )
+    own = paragraphs(placebos(difference.balance), disagreement(difference), *about(found))
     return f"{own}\n\nAs a risk difference:\n{words(difference)}"

@@ -2,15 +2,19 @@
 
 from ivbits.report.text.layout import joined
 from ivbits.report.text.numbers import confidence_set, figure, level
-from ivbits.results.complier import ComplierEffect
+from ivbits.results.complier import ComplierEffect, ConfidenceSet
+
+
+def sampling(found: ComplierEffect, pieces: ConfidenceSet, name: str = "confidence set") -> str:
+    """Give what follows an estimate from a sample. A known distribution has nothing."""
+    return f"; {level(found.alpha)} {name}: {confidence_set(pieces)}" * (not found.table.exact)
 
 
 def intention_to_treat(found: ComplierEffect) -> str:
     """Give the effect of the arm."""
     if (one := found.intention_to_treat) is None:
         return ""
-    z = found.table.instrument
-    sampled = f"; {level(found.alpha)} interval: {confidence_set([one.interval])}" * (not found.table.exact)
+    z, sampled = found.table.instrument, sampling(found, (one.interval,), "interval")
     return f"Intention to treat, {z.phrase(1)} against {z.levels[0]}: {figure(one.value)}{sampled}"
 
 

@@ -25,11 +25,9 @@ def _violation(violation: Violation, result: Any) -> str:
         case "inequality" if table.strata and not table.shown_strata[violation.stratum]:
             return "it breaks the instrumental inequality in a small stratum"
         case "inequality":
-            x, y, z = (
-                table.treatment.phrase(violation.treatment),
-                table.outcome.phrase,
-                table.instrument.phrase,
-            )
+            x = table.treatment.phrase(violation.treatment)
+            y = table.outcome.phrase
+            z = table.instrument.phrase
             terms = " + ".join(f"P({x}, {y(at)} | {z(arm)})" for at, arm in enumerate(violation.arms))
             where = f" where {table.strata.phrase(violation.stratum)}" if table.strata else ""
             return f"it breaks the instrumental inequality{where}, since {terms} = {value:.6g} > 1"
