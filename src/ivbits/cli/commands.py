@@ -65,7 +65,7 @@ def _command(
             from ivbits.cli.run import Run
 
             with showing("", False) if given.pop("quiet") else nullcontext():
-                action(Run(given))
+                action(Run(given, options.keywords(output)))
 
         files = [*output, options.OVERWRITE] if output else []
         shown = [*groups, ("Output", [options.JSON, *files, options.QUIET])]
@@ -170,7 +170,7 @@ def bounds(run: "Run") -> None:
     table = run.data()
     found = run.ask(ivbits.bounds, table)
     if run.outputs:
-        asked = run.take("budget", *(str(one.name) for one in options.ESTIMAND[1]))
+        asked = run.take("budget", *options.keywords(options.ESTIMAND[1]))
         run.save("plot", "ladder", found, ivbits.classical(table, **asked))
     run.show(found, "bounds")
 

@@ -18,6 +18,11 @@ def split(text: str) -> list[str]:
     return [part.replace("\\,", ",").strip() for part in re.split(r"(?<!\\),", text)]
 
 
+def keywords(declared: Sequence[click.Parameter]) -> list[str]:
+    """Return the keywords under which options are passed on."""
+    return [str(one.name) for one in declared]
+
+
 def underscored(name: str) -> str:
     """Spell a name as the library does."""
     return name.replace("-", "_")

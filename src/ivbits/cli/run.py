@@ -23,19 +23,11 @@ from ivbits.report.text.layout import printable
 from ivbits.results.result import Result, document
 
 _ROLES = ("instrument", "treatment", "outcome")
-_READING = [str(option.name) for option in options.READING[1]]
-_ADJUSTING = [str(option.name) for option in options.ADJUSTING[1]]
+_READING = options.keywords(options.READING[1])
+_ADJUSTING = options.keywords(options.ADJUSTING[1])
 _TABLES_ONLY = ("example", "outcome_file", "covariates", "probability", "yardsticks")
 _NAME_INSTRUMENT = "Name the instrument's column with --instrument, or add --no-instrument."
 _HORIZONS = 5
-_OUTPUTS = {
-    "report": PAGE_ENDINGS,
-    **dict.fromkeys(
-        ("plot", "leakage_plot", "ladder", "map", "contour", "scatter", "risk_plot", "horizon_plot"),
-        PLOT_ENDINGS,
-    ),
-}
-
 
 Answer = TypeVar("Answer", bound=Result)
 
@@ -43,12 +35,12 @@ Answer = TypeVar("Answer", bound=Result)
 class Run:
     """Takes the options that are about input and output. What is left in `options` is for the analysis."""
 
-    def __init__(self, given: dict[str, Any]) -> None:
+    def __init__(self, given: dict[str, Any], outputs: Sequence[str]) -> None:
         self.options = {name: value for name, value in given.items() if value is not None}
         self.command_line = shlex.join(["ivbits", *click.get_current_context().obj])
         self.overwrite, self._json = self.options.pop("overwrite", False), self.options.pop("json", False)
         self._details, self._data = self.take("details"), None
-        self.outputs = {name: self._target(name, place) for name, place in self.take(*_OUTPUTS).items()}
+        self.outputs = {name: self._target(name, place) for name, place in self.take(*outputs).items()}
         if len(set(map(os.path.realpath, self.outputs.values()))) < len(self.outputs):
             raise click.UsageError("Two outputs have the same file name.")
         if self.options.pop("randomised", False) and not self.options.setdefault("exchangeable", True):
@@ -59,7 +51,9 @@ class Run:
             _same_file(place, self.options[data]) for data in self.options.keys() & {"file", "outcome_file"}
         ):
             raise click.UsageError(f"{place!r} is the data file, which is never overwritten.")
-        return checked_target(place, _OUTPUTS[name], overwrite=self.overwrite)
+        return checked_target(
+            place, PAGE_ENDINGS if name == "report" else PLOT_ENDINGS, overwrite=self.overwrite
+        )
 
     def take(self, *names: str) -> dict[str, Any]:
         """Remove and return those of these options that were given."""

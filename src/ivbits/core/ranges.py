@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -28,9 +29,7 @@ def overlap(first: Pair | None, second: Pair | None) -> Pair | None:
 
 def shared(first: Pair | None, others: Iterable[Pair | None]) -> Pair | None:
     """Return what any number of ranges share."""
-    for other in others:
-        first = overlap(first, other)
-    return first
+    return reduce(overlap, others, first)
 
 
 def side_of(pair: Pair | None, threshold: float) -> Side | None:

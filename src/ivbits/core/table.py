@@ -306,7 +306,9 @@ class Table:
                 f"The counts of missing outcomes need the shape {shape}, but have {counts.shape}."
             )
         if self.exact or self.weights or self.clusters or self.lost or self.outcome_sample is not None:
-            raise InputError("Only a plain table of counts can be given its lost. Use tabulate on the rows.")
+            raise InputError(
+                "Only a plain table of counts can be given missing outcomes. Use tabulate on the rows."
+            )
         cells = np.concatenate([self.cells, np.array(counts[..., None], ndmin=4)], axis=3)
         people, reason = round(counts.sum()), f"missing {self.outcome.name}"
         whole = Table(cells, self.instrument, self.treatment, self.outcome.or_lost(), self.strata)

@@ -145,7 +145,9 @@ def _compliers(found: Findings) -> Iterator[Row]:
             else _overturned(effect.interval, 0, "above" if effect.estimate > 0 else "below", times),
         )
     if effect.disagree and effect.invalid is None:
-        yield from (_invalid(found, effect, *one) for one in pleiotropy.across(effect).items() if one[0])
+        for invalid, pieces in pleiotropy.across(effect).items():
+            if invalid:
+                yield _invalid(found, effect, invalid, pieces)
 
 
 def _overturned(pair: Pair, threshold: float, side: str = "", amount: str = "") -> str:
