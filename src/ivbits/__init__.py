@@ -1,13 +1,10 @@
 """Proven verdicts and effect bounds for instrumental variables under limited hidden confounding."""
 
-import ast
 from importlib import import_module
-from inspect import getsource
 from typing import TYPE_CHECKING
 
 from ivbits.version import __version__ as __version__
 
-# These are the public names. Each loads on first use, so that `ivbits --help` imports no solver.
 if TYPE_CHECKING:
     from ivbits import simulate as simulate
     from ivbits.api.adjust import adjust as adjust
@@ -102,13 +99,100 @@ if TYPE_CHECKING:
     from ivbits.studies.study import Study as Study
     from ivbits.tables.paper.latent_search import Sweep as Sweep
 
-# Where each one lives is read from those imports, so that it is written once.
+# Names load on first use, so that `ivbits --help` imports no solver.
 _HOMES = {
-    one.asname: str(node.module)
-    for node in ast.walk(ast.parse(getsource(import_module(__name__))))
-    if isinstance(node, ast.ImportFrom)
-    for one in node.names
-    if one.asname and one.asname != "__version__"
+    "adjust": "api.adjust",
+    "Benchmark": "core.description",
+    "Description": "core.description",
+    "Overlap": "core.description",
+    "Study": "studies.study",
+    "load": "stored",
+    "least_influence": "api.least_influence",
+    "ProofError": "errors",
+    "Estimand": "core.estimand",
+    "Variable": "core.variable",
+    "Clusters": "core.weights",
+    "Weights": "core.weights",
+    "Analysis": "api.analysis",
+    "Bounds": "results.bounds",
+    "Comparison": "results.bounds",
+    "StratumBounds": "results.bounds",
+    "Classical": "results.classical",
+    "Falsification": "results.falsification",
+    "Violation": "results.falsification",
+    "LatentSearch": "results.latent_search",
+    "CommonEntropy": "results.least",
+    "LeastInfluence": "results.least",
+    "Entry": "results.potential_outcomes",
+    "PotentialOutcomes": "results.potential_outcomes",
+    "Ranked": "results.ranking",
+    "Ranking": "results.ranking",
+    "Screened": "results.screening",
+    "Screening": "results.screening",
+    "AttritionBreakdown": "results.sensitivity",
+    "Breakdown": "results.sensitivity",
+    "InfluenceBreakdown": "results.sensitivity",
+    "Multiple": "results.sensitivity",
+    "InfluencePoint": "results.sensitivity",
+    "Point": "results.sensitivity",
+    "Sensitivity": "results.sensitivity",
+    "Strength": "results.strength",
+    "Witness": "results.witness",
+    "compare": "api.compare",
+    "Compared": "api.compare",
+    "balance": "api.balance",
+    "complier_effect": "api.complier_effect",
+    "Association": "results.checks",
+    "Balance": "results.checks",
+    "Monotonicity": "results.checks",
+    "Coefficient": "results.complier",
+    "ComplierEffect": "results.complier",
+    "ComplierMean": "results.complier",
+    "LocalEffect": "results.complier",
+    "Pleiotropy": "results.complier",
+    "Variant": "results.complier",
+    "Robustness": "results.complier",
+    "Units": "results.complier",
+    "VarianceLimit": "results.complier",
+    "Sweep": "tables.paper.latent_search",
+    "Yardsticks": "data.margins",
+    "analyze": "api.analyze",
+    "bounds": "api.bounds",
+    "classical": "api.classical",
+    "common_entropy": "api.common_entropy",
+    "extrapolate": "api.extrapolate",
+    "AverageEffect": "results.extrapolation",
+    "Extrapolation": "results.extrapolation",
+    "falsify": "api.falsify",
+    "potential_outcomes": "api.potential_outcomes",
+    "rank": "api.rank",
+    "screen": "api.screen",
+    "sensitivity": "api.sensitivity",
+    "strength": "api.strength",
+    "Assumptions": "core.assumptions",
+    "Cuts": "data.labels.bins",
+    "Influence": "core.assumptions",
+    "InformativeCuts": "data.labels.bins",
+    "InputError": "errors",
+    "Quantiles": "data.labels.bins",
+    "Table": "core.table",
+    "FollowUp": "core.follow_up",
+    "Adherence": "results.complier",
+    "Difference": "results.complier",
+    "ComplierRatio": "results.ratio",
+    "edge_entropy": "api.edge_entropy",
+    "EdgeBound": "results.edges",
+    "EdgeEntropy": "results.edges",
+    "EdgeRanking": "results.edges",
+    "EdgeWitness": "results.edges",
+    "Separation": "results.edges",
+    "example": "examples",
+    "latent_search": "api.latent_search",
+    "plots": "report.plots",
+    "simulate": "simulate",
+    "tabulate": "data.tabulation",
+    "tabulate_two_samples": "data.margins",
+    "yardsticks": "data.margins",
 }
 
 __all__ = sorted(_HOMES)
@@ -118,9 +202,8 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'ivbits' has no attribute {name!r}")
     import_module("ivbits.report.text")  # It gives the results their words.
-    if name in ("plots", "simulate"):
-        return import_module(f"{_HOMES[name]}.{name}")
-    return getattr(import_module(_HOMES[name]), name)
+    module = import_module(f"ivbits.{_HOMES[name]}")
+    return module if name in ("plots", "simulate") else getattr(module, name)
 
 
 def __dir__() -> list[str]:

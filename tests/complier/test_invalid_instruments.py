@@ -218,3 +218,12 @@ def test_the_command_goes_from_a_file_to_a_report_with_the_scatter(rows, tmp_pat
     assert "≤ 3 invalid" in capsys.readouterr().out
     assert "Stands apart" in (tmp_path / "a.svg").read_text("utf-8")
     assert "Each instrument&#39;s effects" in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_a_pattern_of_variants_goes_with_other_keywords():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.binomial(2, 0.3, (500, 6))).add_prefix("rs")
+    rows = rows.assign(x=rows.sum(axis=1) + rng.normal(size=500), y=rng.normal(size=500))
+    study = ivbits.adjust(rows, instrument="rs*", treatment="x", outcome="y", amounts="rs0", categories="rs1")
+    assert (study.description.amounts, study.description.categories) == (("rs0",), ("rs1",))
+    assert ivbits.analyze(study, budget=0.5).complier.rank == 7

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ivbits.studies.study import Study
 
 _CONTRAST = ("treated", "control", "event")
-_OF_COMPLIERS = {*_CONTRAST, "alpha", "like", "times", "invalid"}
+_OF_COMPLIERS = {*_CONTRAST, "alpha", "budget", "like", "times", "invalid"}
 _OF_BOUNDS = {*Asked.__annotations__, "threshold", "distribution", "confounding", "influence"}
 
 

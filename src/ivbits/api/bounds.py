@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ivbits.api.complier_effect import complier_effect
-from ivbits.api.problem import Problem, pose
+from ivbits.api.problem import Problem, model_of, pose
+from ivbits.complier.coding import Coding
+from ivbits.complier.effect import wald
+from ivbits.complier.estimator import NoVariation
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed
 from ivbits.core.estimand import Estimand, EstimandName
@@ -102,12 +104,14 @@ def bounds_of(problem: Problem, estimand: Estimand) -> Bounds:
     """Return the bounds, with the Wald estimate beside any effect of intention to treat."""
     found = problem.bounds(estimand)
     if len(estimand.treatment) == 2 and any(one.name == "intention to treat" for one in found.comparisons):
-        with suppress(InputError):  # The strata leave the arms nothing to move.
-            effect = complier_effect(found.table, alpha=found.alpha, **contrast_of(estimand))  # type: ignore[arg-type]
-            if not math.isnan(effect.estimate):
+        with suppress(InputError, NoVariation):  # The strata leave the arms nothing to move.
+            coding = Coding.of(found.table, **contrast_of(estimand))
+            if not math.isnan((effect := wald(model_of(found.table), coding, found.alpha)).estimate):  # type: ignore[arg-type]
                 sure = None if found.table.exact else effect.confidence_set
-                wald = Comparison("Wald estimate", effect.estimate, sure)
-                return replace(found, comparisons=(*found.comparisons, wald))
+                return replace(
+                    found,
+                    comparisons=(*found.comparisons, Comparison("Wald estimate", effect.estimate, sure)),
+                )
     return found
 
 

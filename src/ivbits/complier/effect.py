@@ -73,6 +73,12 @@ def effect_of(
     return under_confounding(found, design, moment, limit, critical_value(table, alpha))
 
 
+def wald(model: Model, coding: Coding, alpha: float) -> LocalEffect:
+    """Return just the estimate and its confidence set."""
+    score = model.fit(_varying(model.described, model.design(coding))).moment.score
+    return _local("", score, model.described, alpha)
+
+
 def _unconfounded(
     model: Model, coding: Coding, linear: Design, fitted: Fitted, alpha: float, invalid: int | None
 ) -> ComplierEffect:

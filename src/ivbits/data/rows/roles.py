@@ -10,6 +10,7 @@ from numpy.random import Generator
 from ivbits.core.variable import as_list
 from ivbits.data.formula import parse
 from ivbits.data.labels.column import Column
+from ivbits.data.labels.spelling import expand
 from ivbits.data.readers.source import Source
 from ivbits.data.request import Names, Reading, Request, by_column, check_distinct
 from ivbits.data.rows.decoding import Batches
@@ -65,6 +66,12 @@ class Roles:
             inputs=inputs,
         )
         eligible = names["instrument"] + adjusted + names["placebos"]
+        # A column that a pattern stands for may be named by itself.
+        eligible += [
+            one
+            for one in names["amounts"] + names["categories"]
+            if any(one in expand(name, [one]) for name in eligible)
+        ]
         named = {use: by_column(dict.fromkeys(names[use]), eligible, use) for use in _USES}
         with ExitStack() as stack:
             source = stack.enter_context(
@@ -74,9 +81,9 @@ class Roles:
             roles = [(role, name, one) for role, name in request.roles for one in made.get(name, [name])]
             columns = request.columns(source, [(role, one) for role, _, one in roles])
             check_distinct(columns)
-            for column, (role, name, _) in zip(columns, roles, strict=True):
+            for column, (role, name, own) in zip(columns, roles, strict=True):
                 if role in ("instrument", "covariates"):
-                    uses = {use for use in _USES if name in named[use]}
+                    uses = {use for use in _USES if name in named[use] or own in named[use]}
                     column.uses = self._completed(uses, column, drops=drops, typed=source.name is None)
             people = read_people(source, columns, rng, outcome_rate, linear)
             if isinstance(people.store.given, Batches):  # They will be read again.
