@@ -45,17 +45,16 @@ def test_the_duals_prove_what_another_solver_finds():
     for _ in range(150):
         cost, matrix, box, limits = program = random_program(rng)
         (answer, bound), expected = solved(*program), least(*program)
-        empty += bound == np.inf
+        assert bound == pytest.approx(expected, abs=1e-6) and bound <= expected + 1e-9
+        empty += expected == np.inf
         assert (answer.point is None) == (expected == np.inf)
         if expected < np.inf:
-            assert expected - 1e-6 < bound <= expected + 1e-9
             values = matrix @ answer.point
             assert cost @ answer.point == pytest.approx(expected, abs=1e-6)
             assert (limits[0] - 1e-8 <= values).all() and (values <= limits[1] + 1e-8).all()
         # With other numbers the old basis may be singular, and is still a start.
         changed = (cost, matrix * (rng.random(matrix.shape) < 0.9), box, (limits[0] - 2, limits[1] + 2))
-        if (expected := least(*changed)) < np.inf:
-            assert solved(*changed, answer.basis)[1] == pytest.approx(expected, abs=1e-6)
+        assert solved(*changed, answer.basis)[1] == pytest.approx(least(*changed), abs=1e-6)
     assert 20 < empty < 80
 
 
