@@ -75,7 +75,9 @@ def solve(
         return Solution(np.array(found.col_value), np.array(found.row_dual), solver.getBasis())
     if status == HighsModelStatus.kInfeasible:
         _, exists, ray = solver.getDualRay()
-        if not exists:  # HiGHS gives none for a matrix with no entries. The proof is then the rows that exclude zero.
+        if (
+            not exists
+        ):  # HiGHS gives none for a matrix with no entries. The proof is then the rows that exclude zero.
             ray = np.sign(np.clip(0.0, constraints.row_lower, constraints.row_upper))
         return Solution(None, ray, basis, ray=True)
     if status in (HighsModelStatus.kObjectiveBound, HighsModelStatus.kIterationLimit):

@@ -6,7 +6,7 @@ at or below it. So a breakdown value is a minimum over models, and its proven lo
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from ivbits.core.arrays import Pair
 from ivbits.core.estimand import Estimand
 from ivbits.core.information import entropy_bound
 from ivbits.core.ranges import side_of
+from ivbits.results.sensitivity import Breakdown, InfluenceBreakdown, Sensitivity
 from ivbits.tables import budget as plans
 from ivbits.tables.budget import Plan
 from ivbits.tables.effects import solved
@@ -28,6 +29,10 @@ from ivbits.tables.proofs import AS_GIVEN, Proofs, Scope
 
 Side = Literal["above", "below"]
 Tipping = tuple[float, Side]
+Both = tuple[Tipping | None, Tipping | None]  # With sampling error, and as given.
+
+# As the fields of a `Sensitivity` and the arguments of `sensitivity` have them.
+LIMIT_NAMES = {Least.INFLUENCE: "influence", Least.ENTROPY: "confounding", Least.TOUCHED: "leakage"}
 
 # A conclusion that holds only this close to the least limit the data allow is not worth stating.
 _CLEARANCE = {Least.ENTROPY: 2e-3, Least.TOUCHED: 2e-3, Least.INFLUENCE: 1e-4}
@@ -55,6 +60,24 @@ class Axis:
         """The limit in `base`."""
         limits = {Least.TOUCHED: self.base.leak.bits, Least.INFLUENCE: self.base.influence.total}
         return limits.get(self.least, self.base.entropy.bits)
+
+    def read(self, found: Sensitivity) -> Both:
+        """Return the breakdown values that a result has on this axis."""
+        sampled, given = (getattr(found, name) for name in self._fields)
+        return sampled and astuple(sampled), given and astuple(given)
+
+    def written(self, found: Sensitivity, both: Both) -> Sensitivity:
+        """Return a result with these breakdown values on this axis."""
+        kind = InfluenceBreakdown if self.least is Least.INFLUENCE else Breakdown
+        fields: dict[str, Any] = {
+            name: one and kind(*one) for name, one in zip(self._fields, both, strict=True)
+        }
+        return replace(found, **fields)
+
+    @property
+    def _fields(self) -> tuple[str, str]:
+        name = f"by_{LIMIT_NAMES[self.least]}"
+        return name, f"{name}_as_given"
 
 
 def least_limit(problem: Proofs, axis: Axis, goal: Goal, scope: Scope, plan: Plan, **effort: Any) -> Bracket:
@@ -91,7 +114,7 @@ def breakdown(
             return None if side is None else (math.inf, side)
     found = _searched(problem, estimand, threshold, axis, scope, needed)
     if known is not None and known[0] > needed + _CLEARANCE[axis.least]:
-        found = _later(found, known)
+        found = latest(found, known)
     found = agreeing(
         found, threshold, [(axis.assumed, problem.proven(estimand, axis.at(axis.assumed), scope))]
     )
@@ -112,24 +135,23 @@ def agreeing(
     found: Tipping | None, threshold: float, bounds: Iterable[tuple[float, Pair | None]]
 ) -> Tipping | None:
     """Raise a breakdown to each limit whose bounds are clear of the threshold."""
-    for bits, pair in bounds:
-        if bits > 0 and (side := side_of(pair, threshold)):
-            found = _later(found, (bits, side))
-    return found
+    return latest(
+        found, *((bits, side) for bits, pair in bounds if bits > 0 and (side := side_of(pair, threshold)))
+    )
 
 
-def _later(first: Tipping | None, second: Tipping | None) -> Tipping | None:
-    return max(filter(None, (first, second)), default=None)
+def latest(*found: Tipping | None) -> Tipping | None:
+    """Return the greatest of any breakdowns that were found."""
+    return max(filter(None, found), default=None)
 
 
 def _searched(
     problem: Proofs, estimand: Estimand, threshold: float, axis: Axis, scope: Scope, needed: float
 ) -> Tipping | None:
-    weaker = None
-    for wider in axis.base.with_fewer_orders():
-        weaker = _later(
-            weaker, _searched(problem, estimand, threshold, Axis(axis.least, wider), scope, needed)
-        )
+    weaker = [
+        _searched(problem, estimand, threshold, Axis(axis.least, wider), scope, needed)
+        for wider in axis.base.with_fewer_orders()
+    ]
     goals = [_overturning(axis.least, estimand, threshold, side) for side in (0, 1)]
     plan = (
         plans.INFLUENCE_BREAKDOWN
@@ -149,17 +171,16 @@ def _searched(
         goals[1 - likely], enough=first.lower - 2 * _CLEARANCE[axis.least] if clear else -math.inf
     )
     looks = [second, first] if likely else [first, second]
-    lower_bounds = [one.lower for one in looks]
-    side = int(lower_bounds[1] > lower_bounds[0])
-    bits, last = lower_bounds[side], looks[side]
+    side = int(looks[1].lower > looks[0].lower)
+    last, bits, least = looks[side], looks[side].lower, looks[1 - side].lower
     small_leak = axis.least is Least.TOUCHED and scope == AS_GIVEN and bits < _SMALL_LEAK
     if bits < math.inf and len(problem.given.joint) == 1 and (axis.least is Least.ENTROPY or small_leak):
         last = look(goals[side], plan=plan)
         bits = max(bits, last.lower)
     problem.stopped |= last.stopped
-    if min(lower_bounds) == math.inf or bits <= max(needed, min(lower_bounds)) + _CLEARANCE[axis.least]:
-        return weaker
-    return _later(weaker, (bits, "below" if side else "above"))
+    if least == math.inf or bits <= max(needed, least) + _CLEARANCE[axis.least]:
+        return latest(*weaker)
+    return latest(*weaker, (bits, "below" if side else "above"))
 
 
 def _overturning(least: Least, estimand: Estimand, threshold: float, side: int) -> Goal:

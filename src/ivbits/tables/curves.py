@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ivbits.errors import InputError, Parameter
 from ivbits.results.bounds import Bounds
 from ivbits.results.sensitivity import Breakdown, InfluenceBreakdown, InfluencePoint, Point, Sensitivity
 from ivbits.tables import budget as plans
-from ivbits.tables.breakdown import Axis, agreeing, record
+from ivbits.tables.breakdown import LIMIT_NAMES, Axis, agreeing, record
 from ivbits.tables.budget import Plan
 from ivbits.tables.model.assumptions import Leak, ModelClass
 from ivbits.tables.model.goal import Least
@@ -32,7 +32,7 @@ POINTS_PLOTTED = 11
 
 Values = int | Sequence[float]
 Grid = Sequence[Sequence[ModelClass]]
-Found = TypeVar("Found", Breakdown, InfluenceBreakdown)
+Curve = Sequence[tuple[float, Pair | None]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Curves:
     contour: bool = False
 
     def __post_init__(self) -> None:
-        _, thetas, phis = (len(self.along(name, 1.0)) for name in ("influence", "confounding", "leakage"))
+        _, thetas, phis = (len(self.along(name, 1.0)) for name in LIMIT_NAMES.values())
         if self.grid and thetas * phis > _MOST_POINTS:
             raise InputError(f"A grid of {thetas} × {phis} points is past the limit of {_MOST_POINTS:,}.")
 
@@ -67,15 +67,10 @@ class Curves:
 def for_plots(problem: Proofs, found: Sensitivity, bounds: Bounds) -> Sensitivity:
     """Add curves to earlier results, starting from what those proved of the table as given."""
     problem.record(bounds.estimand, problem.allowed, AS_GIVEN, bounds.outer)
-    breakdowns = {
-        Least.INFLUENCE: found.by_influence_as_given,
-        Least.ENTROPY: found.by_confounding_as_given,
-        Least.TOUCHED: found.by_leakage_as_given,
-    }
-    for least, one in breakdowns.items():
-        if one is not None and found.threshold is not None:
-            axis = Axis(least, problem.allowed)
-            record(problem, found.estimand, found.threshold, axis, AS_GIVEN, (one.bits, one.side))
+    for least in LIMIT_NAMES:
+        axis = Axis(least, problem.allowed)
+        if (given := axis.read(found)[1]) and found.threshold is not None:
+            record(problem, found.estimand, found.threshold, axis, AS_GIVEN, given)
     curves = Curves(POINTS_PLOTTED, _where_to_look(found), POINTS_PLOTTED, contour=True)
     return with_curves(problem, found, curves)
 
@@ -87,7 +82,7 @@ def _where_to_look(found: Sensitivity) -> list[float]:
     start = least.upper if least.upper < least.lower + 0.05 else least.lower
     start = 0.0 if start == math.inf else start
     assumed = found.assumptions.most_entropy
-    breakdowns = [part.bits for part in (found.by_confounding, found.by_confounding_as_given) if part]
+    breakdowns = _bits(found.by_confounding, found.by_confounding_as_given)
     marks = [bits for bits in (start, assumed, *breakdowns) if bits < _FARTHEST_MARK]
     near = [bits for bits in found.yardsticks.values() if bits < 2 + start]
     end = max(
@@ -109,36 +104,17 @@ def with_curves(problem: Proofs, found: Sensitivity, curves: Curves) -> Sensitiv
     if least > 0:
         problem.record(estimand, entropy.at(least * (1 - 1e-9)), AS_GIVEN, None)
     along = _points(problem, estimand, [classes], band, plans.CURVE)
-    given = _raised(
-        found.by_confounding_as_given, Breakdown, found, [(p.confounding, p.bounds) for p in along]
-    )
-    found = replace(
-        found,
-        confounding_curve=along,
-        by_confounding_as_given=given,
-        by_confounding=given if band == AS_GIVEN else found.by_confounding,
+    found = _raised(
+        replace(found, confounding_curve=along), entropy, band, [(p.confounding, p.bounds) for p in along]
     )
     if found.least_leakage is not None:
-        marks = [
-            found.least_leakage[0],
-            allowed.leak.bits,
-            *_bits(found.by_leakage, found.by_leakage_as_given),
-        ]
-        leaks = [Leak(phi) for phi in curves.along("leakage", _reach(marks, 0.5))]
-        leaky = band if band == AS_GIVEN else Scope("band", True)
-        along = _points(
-            problem, estimand, [[replace(allowed, leak=leak) for leak in leaks]], leaky, plans.CURVE
-        )
-        given = _raised(found.by_leakage_as_given, Breakdown, found, [(p.leakage, p.bounds) for p in along])
-        pairs = [[replace(one, leak=leak) for leak in leaks] for one in classes if curves.grid]
-        grid = _points(problem, estimand, pairs, leaky, plans.MAP)
-        found = replace(
-            found,
-            leakage_curve=along,
-            grid=grid,
-            by_leakage_as_given=given,
-            by_leakage=given if band == AS_GIVEN else found.by_leakage,
-        )
+        leak, leaky = Axis(Least.TOUCHED, allowed), band if band == AS_GIVEN else Scope("band", True)
+        marks = [found.least_leakage[0], leak.assumed, *_bits(found.by_leakage, found.by_leakage_as_given)]
+        phis = curves.along("leakage", _reach(marks, 0.5))
+        along = _points(problem, estimand, [list(map(leak.at, phis))], leaky, plans.CURVE)
+        pairs = [[replace(one, leak=Leak(phi)) for phi in phis] for one in classes if curves.grid]
+        found = replace(found, leakage_curve=along, grid=_points(problem, estimand, pairs, leaky, plans.MAP))
+        found = _raised(found, leak, leaky, [(p.leakage, p.bounds) for p in along])
     return replace(found, stopped_early=found.stopped_early or problem.stopped)
 
 
@@ -160,40 +136,20 @@ def _along_influence(problem: Proofs, found: Sensitivity, curves: Curves) -> Sen
             for row in grid
         ]
         pairs = _sweep(problem, found.estimand, classes, scope, plan)
-        return tuple(
-            InfluencePoint(one, *pair)
-            for one, pair in zip((one for row in grid for one in row), pairs, strict=True)
-        )
+        return tuple(InfluencePoint(one, *pair) for one, pair in zip(chain(*grid), pairs, strict=True))
 
     # The bounds open as the root of the limit.
-    along = points(
-        [[Influence(total=total) for total in curves.along("influence", reach, power=2)]],
-        plans.INFLUENCE_CURVE,
-    )
+    totals = curves.along("influence", reach, power=2)
+    along = points([[Influence(total=total) for total in totals]], plans.INFLUENCE_CURVE)
     parts = (reach * np.linspace(0, 1, _CONTOUR_SIDE * curves.contour) ** 2).tolist()
-    totals = [point.influence.total or 0.0 for point in along]
-    given = _raised(
-        found.by_influence_as_given,
-        InfluenceBreakdown,
-        found,
-        [*zip(totals, (p.bounds for p in along), strict=True)],
-    )
+    pairs = [[Influence(assumed.instrument, treatment, outcome) for outcome in parts] for treatment in parts]
     rejected = (found.least_influence and found.least_influence.confidence_limit) or 0.0
-    sampled = _raised(
-        found.by_influence,
-        InfluenceBreakdown,
-        found,
+    return _raised(
+        replace(found, influence_curve=along, influence_grid=points(pairs, plans.CONTOUR)),
+        Axis(Least.INFLUENCE, problem.allowed),
+        scope,
+        [(total, point.bounds) for total, point in zip(totals, along, strict=True)],
         [(total, point.interval) for total, point in zip(totals, along, strict=True) if total > rejected],
-    )
-    return replace(
-        found,
-        influence_curve=along,
-        influence_grid=points(
-            [[Influence(assumed.instrument, treatment, outcome) for outcome in parts] for treatment in parts],
-            plans.CONTOUR,
-        ),
-        by_influence_as_given=given,
-        by_influence=given if scope == AS_GIVEN else sampled,
     )
 
 
@@ -212,18 +168,24 @@ def _reach(marks: list[float], at_least: float) -> float:
 
 
 def _raised(
-    old: Found | None, kind: type[Found], found: Sensitivity, curve: list[tuple[float, Pair | None]]
-) -> Found | None:
-    known = None if old is None else (old.bits, old.side)
-    new = None if found.threshold is None else agreeing(known, found.threshold, curve)
-    return new and kind(*new)
+    found: Sensitivity, axis: Axis, scope: Scope, bounds: Curve, intervals: Curve = ()
+) -> Sensitivity:
+    """Raise the breakdown values on an axis to agree with its curve: the `bounds` as given, and any `intervals`."""
+    if found.threshold is None:
+        return found
+    sampled, given = axis.read(found)
+    given = agreeing(given, found.threshold, bounds)
+    return axis.written(
+        found, (given if scope == AS_GIVEN else agreeing(sampled, found.threshold, intervals), given)
+    )
 
 
 def _points(problem: Proofs, estimand: Estimand, grid: Grid, scope: Scope, plan: Plan) -> tuple[Point, ...]:
-    classes = [allowed for row in grid for allowed in row]
     return tuple(
         Point(allowed.entropy.most_bits, allowed.leak.bits, pair, band, theorem(problem, estimand, allowed))
-        for allowed, (pair, band) in zip(classes, _sweep(problem, estimand, grid, scope, plan), strict=True)
+        for allowed, (pair, band) in zip(
+            chain(*grid), _sweep(problem, estimand, grid, scope, plan), strict=True
+        )
     )
 
 

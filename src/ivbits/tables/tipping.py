@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.estimand import Estimand
 from ivbits.core.ranges import side_of
 from ivbits.results.least import CommonEntropy, LeastInfluence
-from ivbits.results.sensitivity import AttritionBreakdown, Breakdown, InfluenceBreakdown, Sensitivity
+from ivbits.results.sensitivity import AttritionBreakdown, InfluenceBreakdown, Sensitivity
 from ivbits.tables import budget as plans
-from ivbits.tables.breakdown import Axis, Tipping, breakdown, least_limit
+from ivbits.tables.breakdown import Axis, Both, Tipping, breakdown, latest, least_limit
 from ivbits.tables.effects import solved
 from ivbits.tables.fit import falsification, fit, least_entropy, least_result
 from ivbits.tables.model.assumptions import Confounded, ModelClass
@@ -23,9 +24,6 @@ _STEEPEST = 50.0  # In bits, for each share of people that a leak touches.
 _ATTRITION_TOLERANCE = 2e-3
 _LEAKY_WITNESS_CELLS = 1000  # In larger tables the search for one takes gigabytes, and fails.
 
-Both = tuple[Tipping | None, Tipping | None]  # With sampling error, and as given.
-_NEITHER: Both = (None, None)
-
 
 def breakdowns(problem: Proofs, estimand: Estimand, threshold: float | None) -> Sensitivity:
     """Return the sensitivity with its breakdown values, and no curves."""
@@ -34,49 +32,43 @@ def breakdowns(problem: Proofs, estimand: Estimand, threshold: float | None) -> 
     # So that the breakdown values agree with the bounds.
     solved(problem, estimand, problem.allowed, AS_GIVEN)
 
-    def along(least: Least, scope: Scope, needed: float, limit: float | None, known: Both = _NEITHER) -> Both:
-        if threshold is None:
-            return _NEITHER
-        axis = Axis(least, problem.allowed)
-        if limit is None:
-            given = breakdown(problem, estimand, threshold, axis, AS_GIVEN, needed, known[1])
-            return given, given
-        sampled = breakdown(problem, estimand, threshold, axis, scope, limit, known[0])
-        # What holds throughout the region holds for the table as given.
-        known_as_given = max(filter(None, (sampled, known[1])), default=None)
-        return sampled, breakdown(problem, estimand, threshold, axis, AS_GIVEN, needed, known_as_given)
+    found = Sensitivity(problem.table, problem.assumptions, estimand, threshold, problem.alpha)
 
-    influence = least_result(problem, LeastInfluence) if linked else None
-    own = problem.scope("interval", estimand, influence=True)
-    by_influence = (
-        along(Least.INFLUENCE, own, influence.lower, influence.confidence_limit) if influence else _NEITHER
-    )
+    def along(
+        least: Least, scope: Scope, needed: float, limit: float | None, known: Both = (None, None)
+    ) -> Both:
+        """Add the breakdown values on one axis, beyond the limit `needed` as given and its confidence `limit`."""
+        nonlocal found
+        if threshold is None:
+            return None, None
+        axis = Axis(least, problem.allowed)
+        search = partial(breakdown, problem, estimand, threshold, axis)
+        sampled = None if limit is None else search(scope, limit, known[0])
+        # What holds throughout the region holds for the table as given.
+        given = search(AS_GIVEN, needed, latest(sampled, known[1]))
+        found = axis.written(found, (given if limit is None else sampled, given))
+        return axis.read(found)
+
+    known: Both = None, None
+    if influence := least_result(problem, LeastInfluence) if linked else None:
+        own = problem.scope("interval", estimand, influence=True)
+        sampled, given = along(Least.INFLUENCE, own, influence.lower, influence.confidence_limit)
+        # To borrow from another region would add its errors.
+        known = sampled if own == scope else None, given
     entropy = least_result(problem, CommonEntropy)
-    # To borrow from another region would add its errors.
-    known = by_influence if own == scope else (None, by_influence[1])
-    by_entropy = along(Least.ENTROPY, scope, entropy.lower, entropy.confidence_limit, known)
-    leak, leak_limit, by_leak, alone = None, None, _NEITHER, None
+    along(Least.ENTROPY, scope, entropy.lower, entropy.confidence_limit, known)
+    leak, leak_limit, alone = None, None, None
     if linked and len(problem.table.instrument) > 1:
         leak, leak_limit = _least_leak(problem)
-        by_leak = along(Least.TOUCHED, replace(scope, arm_shares=True), leak[0], leak_limit)
-        if threshold is not None and by_influence[0] and by_influence[0][0] < math.inf:
+        along(Least.TOUCHED, replace(scope, arm_shares=True), leak[0], leak_limit)
+        if threshold is not None and found.by_influence and found.by_influence.bits < math.inf:
             alone = _without_instrument(problem, estimand, threshold)
-    return Sensitivity(
-        problem.table,
-        problem.assumptions,
-        estimand,
-        threshold,
-        problem.alpha,
-        entropy,
-        leak,
-        leak_limit,
-        by_confounding=by_entropy[0] and Breakdown(*by_entropy[0]),
-        by_confounding_as_given=by_entropy[1] and Breakdown(*by_entropy[1]),
-        by_leakage=by_leak[0] and Breakdown(*by_leak[0]),
-        by_leakage_as_given=by_leak[1] and Breakdown(*by_leak[1]),
+    return replace(
+        found,
+        least_confounding=entropy,
+        least_leakage=leak,
+        least_leakage_limit=leak_limit,
         least_influence=influence,
-        by_influence=by_influence[0] and InfluenceBreakdown(*by_influence[0]),
-        by_influence_as_given=by_influence[1] and InfluenceBreakdown(*by_influence[1]),
         by_influence_without_instrument=alone and InfluenceBreakdown(*alone),
         by_attrition=None if threshold is None else _by_attrition(problem, estimand, threshold),
         falsification=falsification(problem),

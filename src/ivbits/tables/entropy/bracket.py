@@ -21,7 +21,7 @@ from ivbits.tables.entropy.vertices import heaviest_state
 from ivbits.tables.entropy.witnesses import Witnesses
 from ivbits.tables.model.assumptions import ModelClass
 from ivbits.tables.model.evidence import Evidence
-from ivbits.tables.model.goal import Bracket, Effort, Goal, Least, reconciled
+from ivbits.tables.model.goal import Bracket, Effort, Goal, Least
 from ivbits.tables.model.mixture import Mixture
 
 _FEW_STRATA = 3  # Up to this many are also searched together.
@@ -63,10 +63,9 @@ class _StagedSearch:
     ) -> None:
         self._goal, self._evidence, self._allowed, self._effort = goal, evidence, allowed, effort
         self._seeking = effort.witnesses and evidence.counts is None
-        self._watched: tuple[float, ...] = ()
         self._best = Witnesses(goal, evidence, allowed, seeds, effort.gap)
         for seed in seeds if self._seeking else ():
-            self._offer(seed)
+            self._best.offer(seed)
         self._lower = effort.known
         self._finished = False  # Whether more work would leave the proof as it is.
         self._heaviest = 1.0  # No state that the goal allows can weigh more.
@@ -97,8 +96,7 @@ class _StagedSearch:
                 scale += float(np.abs(goal.contrast.scores).max())
             elif model.value(goal.contrast, evidence, allowed.assignment) > goal.ceiling:
                 scale = math.inf  # It meets the ceiling only to a tolerance, so it contradicts nothing.
-        lower = reconciled(self._lower, best.value, model, evidence, allowed, scale)
-        return Bracket(lower, best.value, model, self._watched, stopped=not (self._closed or self._finished))
+        return best.bracket(self._lower, stopped=not (self._closed or self._finished), scale=scale)
 
     @property
     def _closed(self) -> bool:
@@ -155,7 +153,7 @@ class _StagedSearch:
         if bound == math.inf or scores.any():
             self._lower, self._finished = max(self._lower, bound), not work.spent
         if bound < math.inf and model.weights.size:
-            self._offer(model.tidied(allowed.assignment))
+            self._best.offer(model.tidied(allowed.assignment))
 
     def _first_search(self, outer: Outer, work: Work) -> SearchResult:
         """Bound the first stage's cost by each method that applies: vertices, strata apart, and all together."""
@@ -217,7 +215,9 @@ class _StagedSearch:
 
     def _watch(self, outer: Outer, result: SearchResult) -> None:
         if result.point is not None:
-            self._watched = tuple(float(outer.value(part).at(result.point)) for part in self._goal.watched)
+            self._best.watched = tuple(
+                float(outer.value(part).at(result.point)) for part in self._goal.watched
+            )
 
     def _seek(self, outer: Outer, result: SearchResult, work: Work) -> None:
         # No witness can beat the stage's own optimum, so one that comes close to it ends the hunt.
@@ -226,16 +226,9 @@ class _StagedSearch:
             decisive = self._large and self._effort.enough > -math.inf
             patience = 1 if outer.explicit > 1 else _DECISIVE_PATIENCE if decisive else _PATIENCE
             for model in self._best.proposals(outer, result.point, patience, work):
-                self._offer(model)
+                self._best.offer(model)
                 if self._closed or self._best.value < good:
                     return
-
-    def _offer(self, model: Mixture) -> None:
-        if self._best.offer(model):
-            assignment = self._allowed.assignment
-            self._watched = tuple(
-                model.value(part, self._evidence, assignment) for part in self._goal.watched
-            )
 
 
 def _stronger(first: SearchResult, second: SearchResult) -> SearchResult:

@@ -29,7 +29,7 @@ def links(allowed: ModelClass, states: Floats, arms: int) -> tuple[Floats, int]:
     """Return the linear rows that each state (x, e) must meet, and how many are zero. The rest are not negative."""
     uptake = states[..., :arms].mT
     balance = np.diff(allowed.assignment.merge_arms(uptake.sum(axis=2), 1))
-    rows = balance, allowed.no_defiers.rises(uptake), allowed.response.rises(states[..., arms:])
+    rows = balance, *allowed.rises(uptake, states[..., arms:])
     return np.hstack([row.reshape(len(states), -1) for row in rows]), balance.shape[1]
 
 

@@ -33,7 +33,7 @@ class Observed:
         self._deviances: list[Affine] = []
         estimate, shares = assignment.table(evidence.joint), evidence.stratum_shares
         known = assignment.known_arms(evidence.joint)[..., None, None]
-        possible = np.ones(estimate.shape) if evidence.possible is None else evidence.possible + 0 * estimate
+        possible = evidence.fillable
         if (evidence.counts is None and evidence.drawn is None) or len(shares) == 1:
             self.mass = constant(shares)
         else:

@@ -169,14 +169,14 @@ class Outer:
             builder.zero(weight.sum(0) - self.weights, RowType.SHARED)
         uptake = builder.variables((strata, explicit, arms, treatments))
         observed.weigh(uptake, weight)
-        builder.nonnegative(allowed.no_defiers.rises(uptake))
         box = np.zeros((2, strata, explicit, treatments, outcomes))
         box[1] = 1.0
         if self.leak is None:
             box[:, :, 0] = _response_box(observed.box, 1 - allowed.entropy.heaviest)
         # Rounding may cross the ends of an empty box, and the search then finds it empty by other means.
         states = States(builder, observed, weight, uptake, (box.min(axis=0), box.max(axis=0)))
-        builder.nonnegative(allowed.response.rises(states.response))
+        for rise in allowed.rises(uptake, states.response):
+            builder.nonnegative(rise)
         others = (observed.mass - weight[:, 0])[:, None, None, None]
         builder.nonnegative(states.tables[:, 0] - clean + others, RowType.IMPLIED)
         return states
@@ -202,7 +202,6 @@ class Inner:
         weights = builder.name(self._weight.sum(0))
         self._uptake = uptake = builder.variables((strata, states, arms, treatments))
         observed.weigh(uptake, self._weight)
-        builder.nonnegative(allowed.no_defiers.rises(uptake))
         if allowed.entropy.weights:
             builder.zero(weights - allowed.entropy.weights)
         self.entropy = builder.entropy(weights, most=1.0).sum()
@@ -223,7 +222,8 @@ class Inner:
         else:
             self._parts = [States(builder, observed, self._weight, uptake)]
         for part in self._parts:
-            builder.nonnegative(allowed.response.rises(part.response))
+            for rise in allowed.rises(uptake, part.response):
+                builder.nonnegative(rise)
         builder.zero(sum((part.cells for part in self._parts), -observed.cells))
 
     def value(self, contrast: Contrast) -> Affine:

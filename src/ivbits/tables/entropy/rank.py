@@ -11,6 +11,7 @@ import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
 from ivbits.core.information import entropy_terms, packed_entropy
+from ivbits.optimize.bisection import bisected
 from ivbits.tables.model.assumptions import Assignment, Exchangeable
 from ivbits.tables.model.evidence import Evidence
 
@@ -33,11 +34,11 @@ def _least_masses(tables: Floats, ranks: Indices) -> Floats:
     """Turn axes (v, x, z, y) into a lower bound on L with axes (rank, v, x)."""
     left, values, right = np.linalg.svd(tables, full_matrices=False)
     kept = (np.arange(values.shape[-1]) < ranks[:, None])[:, None, None, None]
-    left, right = left * kept, right * kept.swapaxes(-1, -2)
+    left, right = left * kept, right * kept.mT
 
     def orthogonal(duals: Floats) -> Floats:
-        duals = duals - left @ (left.swapaxes(-1, -2) @ duals)
-        return np.asarray(duals - duals @ right.swapaxes(-1, -2) @ right)
+        duals = duals - left @ (left.mT @ duals)
+        return np.asarray(duals - duals @ right.mT @ right)
 
     def largest(array: Floats) -> Floats:
         return np.asarray(array.max(axis=(-2, -1)))
@@ -68,8 +69,4 @@ def entropy_with(heaviest: float, outside: Floats) -> float:
 
 def heaviest_within(bits: float, outside: Floats, known: float) -> float:
     """Return a weight that some state must reach when the entropy is at most `bits`, from one that is `known`."""
-    low, high = known, 1.0
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if entropy_with(middle, outside) > bits else (low, middle)
-    return low
+    return float(bisected(lambda weight: entropy_with(float(weight), outside) <= bits, known, 1.0, 30)[0])

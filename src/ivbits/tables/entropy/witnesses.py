@@ -15,7 +15,7 @@ from ivbits.tables.entropy.annealing import Annealing
 from ivbits.tables.entropy.programs import Inner, Outer, pose
 from ivbits.tables.model.assumptions import ModelClass
 from ivbits.tables.model.evidence import Evidence
-from ivbits.tables.model.goal import Goal
+from ivbits.tables.model.goal import Goal, Incumbent
 from ivbits.tables.model.mixture import Mixture
 
 _MOST_UNANNEALED, _MOST_SMALL = 20, 27  # Cells in a stratum.
@@ -25,35 +25,25 @@ _STEPS, _PRECISION, _FIRST_MOVE = 40, 1e-10, 0.15
 _LIGHTEST_STATE = 3e-3  # Pricing an empty state as this heavy lets it grow.
 
 
-class Witnesses:
-    """The best checked `model` so far, which achieves `value`, and proposals for better ones."""
+class Witnesses(Incumbent):
+    """The best witness so far, and proposals for better ones."""
 
     def __init__(
         self, goal: Goal, evidence: Evidence, allowed: ModelClass, seeds: list[Mixture], gap: float
     ) -> None:
-        self._question, self._seeds, self._gap = (goal, evidence, allowed), seeds, gap
-        self.value = math.inf
-        self.model: Mixture | None = None
+        super().__init__(goal, evidence, allowed)
+        self._seeds, self._gap = seeds, gap
 
     @cached_property
     def annealing(self) -> Annealing:
-        return Annealing(*self._question)
-
-    def offer(self, model: Mixture) -> bool:
-        """Keep a model if it passes the check and is the best so far. Say whether it is."""
-        goal, evidence, allowed = self._question
-        if model.meets(evidence, allowed):
-            value = goal.achieved(model, evidence, allowed.assignment)
-            if value < self.value:
-                self.value, self.model = value, model
-        return self.model is model
+        return Annealing(*self.question)
 
     def proposals(self, outer: Outer, point: Floats | None, patience: int, work: Work) -> Iterator[Mixture]:
         """Yield models from near a point and near the seeds, while the work lasts. Each should be offered in turn.
 
         Annealing stops after `patience` rounds without a gain.
         """
-        goal, evidence, allowed = self._question
+        goal, evidence, allowed = self.question
         cells, by_programs = evidence.joint[0].size, _suits_programs(evidence)
         nearby, lead = [], self.model or next(iter(self._seeds), None)
         if point is not None:
@@ -94,10 +84,10 @@ class Witnesses:
         if (
             model
             and (last < first or not self.model)
-            and _suits_programs(self._question[1])
+            and _suits_programs(self.question[1])
             and not work.spent
         ):
-            yield from refine(self.model or model, *self._question, self._gap / 20, work)
+            yield from refine(self.model or model, *self.question, self._gap / 20, work)
 
 
 def refine(

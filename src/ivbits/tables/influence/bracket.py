@@ -12,7 +12,7 @@ from ivbits.tables.influence.program import Program
 from ivbits.tables.influence.witnesses import proposals, unconfounded
 from ivbits.tables.model.assumptions import Leak, ModelClass
 from ivbits.tables.model.evidence import Evidence
-from ivbits.tables.model.goal import Bracket, Effort, Goal, Least, reconciled
+from ivbits.tables.model.goal import Bracket, Effort, Goal, Incumbent, Least
 from ivbits.tables.model.mixture import Mixture
 
 _MOST_CELLS_FOR_WITNESS = 256  # In a stratum that has to be merged for the proof.
@@ -30,13 +30,18 @@ def bracket(
     """Bracket the goal's minimum. The proof ignores `allowed.entropy`, though a witness meets it."""
     if not evidence.linked:
         raise ValueError("Influence is defined by the joint law of X and Y, which two samples do not show.")
-    seeds, program = list(seeds), Program(goal, evidence, allowed)
-    wanted = effort.witnesses and evidence.counts is None
-    found = Bracket(max(effort.known, program.lowest))
+    program, wanted = Program(goal, evidence, allowed), effort.witnesses and evidence.counts is None
+    best = Incumbent(
+        goal,
+        evidence,
+        replace(allowed, leak=Leak(math.inf)) if program.leaks and not allowed.leak else allowed,
+    )
     for model in (*seeds, unconfounded(evidence, allowed.assignment)) if wanted else ():
-        found = _offered(found, model, program)
-    if _closed(found, effort):
-        return _checked(found, program)
+        best.offer(model)
+    lower = max(effort.known, program.lowest)
+    straddles = lower <= effort.pivot < best.value
+    if best.value <= effort.enough or (best.value - lower <= effort.gap / 3 and not straddles):
+        return best.bracket(lower, stopped=False)
 
     search = None
     if program.is_provable:
@@ -49,46 +54,12 @@ def bracket(
             sealed = replace(goal, least=Least.DEVIANCE) if goal.least is Least.TOUCHED else goal
             search = Generation(Program(sealed, evidence, replace(allowed, leak=Leak())), effort)
             search.run(work)
-    found = replace(
-        found,
-        lower=max(found.lower, proof.lower),
-        watched=found.watched or proof.watched,
-        stopped=proof.stopped,
-    )
-    if wanted and search is not None and found.lower < math.inf:
-        models = proposals(search, effort.gap, work)
-        if witness := next((model for model in models if _meets(model, program)), None):
-            found = _offered(found, witness, program)
-    return _checked(found, program)
-
-
-def _closed(found: Bracket, effort: Effort) -> bool:
-    straddles = found.lower <= effort.pivot < found.upper
-    return found.upper <= effort.enough or (found.upper - found.lower <= effort.gap / 3 and not straddles)
-
-
-def _meets(model: Mixture, program: Program) -> bool:
-    allowed = program.allowed
-    return model.meets(
-        program.evidence,
-        replace(allowed, leak=Leak(math.inf)) if program.leaks and not allowed.leak else allowed,
-    )
-
-
-def _offered(found: Bracket, model: Mixture, program: Program) -> Bracket:
-    """Take the model as the witness, if it passes the check and does better."""
-    goal, evidence, allowed = program.goal, program.evidence, program.allowed
-    if not _meets(model, program):
-        return found
-    value = goal.achieved(model, evidence, allowed.assignment)
-    watched = tuple(model.value(part, evidence, allowed.assignment) for part in goal.watched)
-    return replace(found, upper=value, model=model, watched=watched) if value < found.upper else found
-
-
-def _checked(found: Bracket, program: Program) -> Bracket:
-    return replace(
-        found, lower=reconciled(found.lower, found.upper, found.model, program.evidence, program.allowed)
-    )
+    lower, best.watched = max(lower, proof.lower), best.watched or proof.watched
+    if wanted and search is not None and lower < math.inf:
+        for model in proposals(search, effort.gap, work):
+            if best.offer(model):
+                break
+    return best.bracket(lower, stopped=proof.stopped)
 
 
 def _by_merging(goal: Goal, evidence: Evidence, allowed: ModelClass, work: Work, effort: Effort) -> Bracket:

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Pair
+from ivbits.core.arrays import Floats, Mask, Pair
+from ivbits.optimize.bisection import bisected
 from ivbits.tables.model.evidence import Evidence
 
 _STEPS = 48  # Into which the deviance of one chance is cut.
@@ -44,15 +45,15 @@ def _upper_limits(part: Floats, whole: Floats, deviances: Floats) -> Floats:
     from scipy.special import rel_entr
 
     part, whole = part[..., None], whole[..., None]
-    low = np.divide(part, whole, out=np.ones(np.broadcast_shapes(part.shape, whole.shape)), where=whole > 0)
-    low, high = np.broadcast_arrays(np.minimum(low, 1.0), np.ones(len(deviances)))
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        needs = 2 * (
-            rel_entr(part, whole * middle) + rel_entr(np.maximum(whole - part, 0), whole * (1 - middle))
+    rest = np.maximum(whole - part, 0)
+
+    def too_far(chance: Floats) -> Mask:
+        return np.asarray(
+            2 * (rel_entr(part, whole * chance) + rel_entr(rest, whole * (1 - chance))) > deviances
         )
-        low, high = np.where(needs > deviances, low, middle), np.where(needs > deviances, middle, high)
-    return high
+
+    estimate = np.divide(part, whole, out=np.ones(rest.shape), where=whole > 0)
+    return bisected(too_far, np.minimum(estimate, 1.0), np.ones(1), _HALVINGS)[1]
 
 
 def _line_above(places: Floats, values: Floats, corners: Floats) -> Floats:
@@ -73,11 +74,6 @@ def pieces(rates: Pair) -> list[Pair]:
     """Cover a range of rates with shorter ones, within each of which every cell may have a rate of its own."""
     if rates[0] == rates[1]:
         return [rates]
-    odds = [rate / (1 - rate) for rate in rates]
-    count = min(math.ceil(math.log(odds[1] / odds[0], _PIECE)), _MOST_PIECES)
-    ends = [
-        rates[0],
-        *(float(one / (1 + one)) for one in np.geomspace(odds[0], odds[1], count + 1)[1:-1]),
-        rates[1],
-    ]
-    return list(pairwise(ends))
+    low, high = (rate / (1 - rate) for rate in rates)
+    odds = np.geomspace(low, high, min(math.ceil(math.log(high / low, _PIECE)), _MOST_PIECES) + 1)[1:-1]
+    return list(pairwise([rates[0], *(odds / (1 + odds)).tolist(), rates[1]]))

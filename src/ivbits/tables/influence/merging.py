@@ -74,12 +74,11 @@ def _merge(evidence: Evidence, level: Indices, events: tuple[Mask, ...]) -> Evid
     for x, merged in enumerate(level):
         event = events[merged] if merged < len(events) else np.zeros(into.shape[1], bool)
         into[x, :, merged] = np.column_stack([~event, event])
-    possible = np.ones(evidence.joint.shape[1:]) if evidence.possible is None else evidence.possible
     return replace(
         evidence,
         joint=np.tensordot(evidence.joint, into),
         counts=None if evidence.counts is None else np.tensordot(evidence.counts, into),
-        possible=np.tensordot(possible, into) > 0,
+        possible=np.tensordot(evidence.fillable[0], into) > 0,
         lost=evidence.lost
         and replace(evidence.lost, share=_merged_share(evidence.lost.share, evidence.joint, level)),
     )

@@ -56,8 +56,7 @@ class Tables:
             return cls(knots.mean(axis=4), arms, knots, deviances, unit=2)
         if counts is None:
             return cls(joint, arms, joint[..., None], np.zeros((*joint.shape, 1)))
-        possible = np.ones(joint.shape) * (1 if evidence.possible is None else evidence.possible)
-        exposure = _exposure(evidence)[:, None, None, None]
+        possible, exposure = evidence.fillable, _exposure(evidence)[:, None, None, None]
         reference = (counts + _PRIOR * possible) / exposure
         if arms is not None:
             possible = possible * (arms > 0)[..., None, None]
@@ -76,8 +75,7 @@ class Tables:
         centre = normalised(evidence.joint, 0, 1, 2)
         within, deviances = centre[..., None], np.zeros((*centre.shape, 1))
         if drawn.counts is not None:
-            possible = np.ones(centre.shape) * (1 if evidence.possible is None else evidence.possible)
-            rows = drawn.counts.sum(axis=(0, 1, 2))
+            possible, rows = evidence.fillable, drawn.counts.sum(axis=(0, 1, 2))
             expected, deviances = _knots(drawn.counts, rows * possible, evidence.radius)
             within, deviances = expected / rows[:, None], deviances / evidence.radius
             centre = normalised(drawn.counts + _PRIOR * possible, 0, 1, 2)

@@ -213,6 +213,10 @@ class ModelClass:
     influence: InfluenceLimit = field(default_factory=InfluenceLimit)
     response: MonotoneResponse = field(default_factory=MonotoneResponse)
 
+    def rises(self, uptake: Masses, response: Masses) -> tuple[Masses, ...]:
+        """Return what must not be negative in any state. Axes (…, z, x) and (…, x, y)."""
+        return self.no_defiers.rises(uptake), self.response.rises(response)
+
     def any_confounder(self) -> Self:
         """Return the class with every limit on U lifted."""
         return replace(self, entropy=EntropyLimit(), influence=InfluenceLimit())

@@ -118,6 +118,11 @@ class Evidence:
         return np.asarray(self.joint.sum(axis=(2, 3)) > 0)
 
     @property
+    def fillable(self) -> Floats:
+        """Which (v, z, x, y) the design allows, as ones and zeros."""
+        return np.ones(self.joint.shape) * (1 if self.possible is None else self.possible)
+
+    @property
     def rate_varies(self) -> bool:
         """Whether the outcome's rate is a range, so that even P(v, z, x) is not fixed."""
         return self.drawn is not None and self.drawn.rates[0] < self.drawn.rates[1]
@@ -131,8 +136,7 @@ class Evidence:
         """Return one of the tables that the data show. The lost go `part` of the way to the lowest `scores` (x, y)."""
         joint = self.joint
         if self.lost is not None and scores is not None:
-            allowed = np.ones(joint.shape, bool) if self.possible is None else self.possible | (joint < 0)
-            ranked = np.where(allowed, scores, np.inf)
+            ranked = np.where(self.fillable, scores, np.inf)
             lowest = ranked == ranked.min(axis=3, keepdims=True)
             lost = joint * self.lost.share[..., None]
             others = (lost * ~lowest).sum(axis=3, keepdims=True)

@@ -129,6 +129,31 @@ def reconciled(
     return upper
 
 
+class Incumbent:
+    """The best checked `model` so far, which achieves `value`, and the goal's `watched` contrasts at the best point."""
+
+    def __init__(self, goal: Goal, evidence: Evidence, allowed: ModelClass) -> None:
+        self.question = goal, evidence, allowed
+        self.value = math.inf
+        self.model: Mixture | None = None
+        self.watched: tuple[float, ...] = ()
+
+    def offer(self, model: Mixture) -> bool:
+        """Say whether a model passes the check, and keep it if it is also the best so far."""
+        goal, evidence, allowed = self.question
+        if not model.meets(evidence, allowed):
+            return False
+        if (value := goal.achieved(model, evidence, allowed.assignment)) < self.value:
+            self.value, self.model = value, model
+            self.watched = tuple(model.value(part, evidence, allowed.assignment) for part in goal.watched)
+        return True
+
+    def bracket(self, lower: float, *, stopped: bool, scale: float = 1.0) -> Bracket:
+        """Set the witness beside a proven lower bound, once the two are `reconciled`."""
+        lower = reconciled(lower, self.value, self.model, *self.question[1:], scale)
+        return Bracket(lower, self.value, self.model, self.watched, stopped)
+
+
 class Solver(Protocol):
     """Brackets a goal's minimum over a class of models. `seeds` are models worth starting from."""
 

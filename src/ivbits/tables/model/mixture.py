@@ -95,16 +95,17 @@ class Mixture:
     def misfit(self, evidence: Evidence, allowed: ModelClass) -> float:
         """Return the most by which the model misses a cell, a monotone order, or a given marginal."""
         assignment, marginal = allowed.assignment, allowed.entropy.weights
-        error = (self.cells() - assignment.table(evidence.joint))[assignment.known_arms(evidence.joint)][None]
-        errors = [error] if evidence.linked else [error.sum(axis=2), error.sum(axis=3)]
+        cells, table = self.cells(), assignment.table(evidence.joint)
         if evidence.lost is not None:
-            misses = evidence.lost.misses(self.cells(), assignment.table(evidence.joint))
-            errors = [misses[assignment.known_arms(evidence.joint)]]
-        if evidence.possible is not None:
-            errors.append(self.cells() * ~evidence.possible)
-        errors.append(np.minimum(allowed.no_defiers.rises(self.uptake), 0))
+            misses = [evidence.lost.misses(cells, table)]
+        else:
+            error = cells - table
+            misses = [error] if evidence.linked else [error.sum(axis=2), error.sum(axis=3)]
+        errors = [miss[assignment.known_arms(evidence.joint)] for miss in misses]
+        errors.append(cells * (1 - evidence.fillable))
         for response in (self.response, self.leaked):
-            errors.append(np.minimum(allowed.response.rises(response) * self.weight[..., None, None], 0))
+            rises = allowed.rises(self.uptake, response * self.weight[..., None, None])
+            errors += [np.minimum(rise, 0) for rise in rises]
         if marginal:
             errors.append(np.pad(self.weights, (0, len(marginal) - len(self.weights))) - marginal)
         return float(np.max([np.abs(error).max(initial=0.0) for error in errors]))

@@ -19,9 +19,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices, Pair
+from ivbits.core.arrays import Floats, Indices, Mask, Pair
 from ivbits.core.information import conditional_information, entropy_terms
 from ivbits.optimize.affine import Affine, constant
+from ivbits.optimize.bisection import bisected
 from ivbits.optimize.program import Builder, Program
 from ivbits.tables.classical import ROUNDING, occupied_arms
 
@@ -30,6 +31,7 @@ _NATS_PER_BIT = math.log(2)
 _NEGLIGIBLE_CELL = 1e-10
 _ARMS_PER_ROUND = 12
 _MOST_ROUNDS = 12
+_HALVINGS = 36
 
 
 def information_bounds(
@@ -90,34 +92,18 @@ def _arm_boxes(observed: Floats, budget: float) -> tuple[Floats, Floats]:
     treated = observed.sum(axis=1, keepdims=True)
     others = np.maximum(1 - treated, 0)
     centre = observed / np.maximum(treated, 1e-300)
+    # The information is H(X = x) - H(X = x | Y_x = y), so the last term has this lower bound.
+    least, rest = _split_entropy(treated, others) - budget - ROUNDING, np.maximum(treated - observed, 0)
+
+    def too_far(chance: Floats) -> Mask:
+        return _split_entropy(observed, others * chance) + _split_entropy(rest, others * (1 - chance)) < least
+
     if budget == 0:
         doubt = ROUNDING / 100 / np.maximum(treated, 1e-300)
         low, high = np.maximum(centre - doubt, 0), np.minimum(centre + doubt, 1)
     else:
-        low, high = _walk_outward(observed, treated, others, centre, budget)
+        low, high = bisected(too_far, centre, np.array([0.0, 1.0])[:, None, None], _HALVINGS)[1]
     return observed + others * low, observed + others * high
-
-
-def _walk_outward(observed: Floats, treated: Floats, others: Floats, centre: Floats, budget: float) -> Floats:
-    """Return the two ends of c. Axes (end, z, y)."""
-    rest = np.maximum(treated - observed, 0)
-    # The information is H(X = x) - H(X = x | Y_x = y), so the last term has this lower bound.
-    least = _split_entropy(treated, others) - budget - ROUNDING
-    least = least - _nats(observed) - _nats(rest)
-    # Its four terms in c are ±(-p log p), each at p = offset + slope c. Axes (term, trial, end, z, y).
-    offsets = np.stack([0 * rest, others + 0 * rest, observed, rest + others])[:, None, None]
-    slopes = np.stack([others, -others, others, -others])[:, None, None]
-    limits = np.array([0.0, 1.0])[:, None, None]
-    inner, step = np.stack([centre, centre]), limits - centre
-    # A small array costs the same for one trial point as for many.
-    bits = 4 if observed.size <= 16 else 2 if observed.size <= 256 else 1
-    trials = np.arange(1, 2**bits)[:, None, None, None]
-    for _ in range(36 // bits):
-        step /= 2**bits
-        terms = _nats(offsets + slopes * (inner + trials * step))
-        within = terms[0] + terms[1] - terms[2] - terms[3] >= least
-        inner += step * np.logical_and.accumulate(within, axis=0).sum(axis=0)
-    return np.asarray(np.clip(inner + step, 0, 1))
 
 
 @dataclass(frozen=True, eq=False)
