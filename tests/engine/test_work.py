@@ -57,7 +57,7 @@ def test_the_number_of_threads_does_not_change_an_answer(monkeypatch):
     assert asked and floors[0] == floors[1]
 
 
-@pytest.mark.parametrize(("levels", "seed"), [(8, 10_004), (10, 3)])
+@pytest.mark.parametrize(("levels", "seed"), [(8, 10_004), (10, 3), (12, 1)])
 def test_many_levels_have_a_witness_as_simple_as_the_truth(levels, seed):
     model = simulate.valid(levels=levels, confounding=(0.05, 0.9), rng=seed)
     assert ivbits.falsify(model.table, model.confounding).witness.entropy <= model.confounding

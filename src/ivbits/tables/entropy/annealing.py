@@ -21,6 +21,8 @@ from ivbits.tables.model.mixture import Mixture
 _EXTRA_STATES, _MOST_STARTS = 3, 4
 _LEAST_HOT, _MOST_HOT = 5e-4, 3e-2  # Each start draws its first temperature from this range.
 _STEPS, _FEWEST_STEPS, _COOLING = 50, 20, 1000  # While τ falls by that factor.
+# Where a step takes more work than this, a search has only a few rounds, and gains more from another than from slowness.
+_DEAR_STEP, _DEAR_STEPS = 50, 30
 _QUENCH, _COLDEST = 12, 1e-10
 _EASE, _FROM_PRODUCT = 0.93, 1e-2  # The share of the heaviest product table in a start, and its temperature.
 _BLUR, _LEVELS_REDRAWN = 0.1, 2
@@ -52,7 +54,8 @@ class Annealing:
     def steps(self, work: Work) -> int:
         """Return how many steps of cooling the work covers, or 0 if they are too few to be of use."""
         steps = min(work.most, _OVERDRAFT * max(work.left, 1000)) / self._per_step - 2 * _QUENCH
-        return int(min(steps, _STEPS)) if steps >= _FEWEST_STEPS else 0
+        most = _DEAR_STEPS if self._per_step > _DEAR_STEP else _STEPS
+        return int(min(steps, most)) if steps >= _FEWEST_STEPS else 0
 
     def rounds(self, work: Work, lead: Mixture | None) -> Iterator[Mixture]:
         """Yield the best model from each batch of starts. The first start has the heaviest states of `lead`."""
