@@ -168,20 +168,11 @@ def _split(program: Program) -> list[tuple[Indices, Program]]:
     group = connected_components(graph, directed=False)[1].astype(np.intp)
     # Variables that nothing connects, as empty cells leave behind, need no search of their own.
     group[:size][np.bincount(group)[group[:size]] == 1] = -1
-    of_variable, of_row = group[:size], group[size:]
-
-    labels = np.unique(of_variable[1:])
-
-    def members(groups: Indices) -> list[Indices]:
-        order = np.argsort(groups, kind="stable")
-        ends = (np.searchsorted(groups[order], labels, side) for side in ("left", "right"))
-        return [order[start:stop] for start, stop in zip(*ends, strict=True)]
-
-    of_terms = (of_variable[terms[0]] for terms in (program.products, program.entropies))
-    groupings = map(members, (of_variable, of_row, of_row[program.row], *of_terms))
+    of_variable, of_row, of_entry = group[:size], group[size:], group[size + program.row]
     parts = []
-    for own, own_rows, entries, products, entropies in zip(*groupings, strict=True):
-        variables = np.union1d([ONE], own)
+    for label in np.unique(of_variable[1:]):
+        own, own_rows = of_variable == label, np.flatnonzero(of_row == label)
+        variables, entries = np.union1d([ONE], np.flatnonzero(own)), np.flatnonzero(of_entry == label)
         part = Program(
             lower=program.lower[variables],
             upper=program.upper[variables],
@@ -191,8 +182,8 @@ def _split(program: Program) -> list[tuple[Indices, Program]]:
             row_lower=program.row_lower[own_rows],
             row_upper=program.row_upper[own_rows],
             row_type=program.row_type[own_rows],
-            products=np.searchsorted(variables, program.products[:, products]),
-            entropies=np.searchsorted(variables, program.entropies[:, entropies]),
+            products=np.searchsorted(variables, program.products[:, own[program.products[0]]]),
+            entropies=np.searchsorted(variables, program.entropies[:, own[program.entropies[0]]]),
         )
         parts.append((variables, part))
     return parts

@@ -4,11 +4,9 @@ A box is stored as one vector (-lower, upper), so that every deduction is "this 
 Boxes come in batches, with axes (box, entry).
 """
 
-from functools import cached_property
-
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices, Mask
+from ivbits.core.arrays import Floats, Mask
 from ivbits.optimize.program import Program, least_entropy
 
 _PAD, _ROUNDS = 1e-13, 4
@@ -40,18 +38,12 @@ class Intervals:
         self._arguments = np.concatenate([mass, mass + size, cap + size, cap + size])
         self._targets = np.concatenate([column + size * (value > 0), self._factors, bits])
 
-    @cached_property
-    def _grouped(self) -> tuple[Indices, Indices, Indices]:
-        """The order that brings the deductions about each entry together, those entries, and where each begins."""
-        order = np.argsort(self._targets, kind="stable")
-        return order, *np.unique(self._targets[order], return_index=True)
-
     def tighten(self, boxes: Floats, cutoff: float) -> Mask:
         """Shrink the boxes in place. Return which may still hold a feasible point that costs at most `cutoff`."""
         size = self._size
         self._limit[-1] = min(cutoff, 1e30) + self._cost_slack
         alive = np.ones(len(boxes), bool)
-        order, reached, groups = self._grouped
+        slots = (self._targets + 2 * size * np.arange(len(boxes))[:, None]).ravel()
         for _ in range(_ROUNDS):
             own = boxes.take(self._source, axis=1)
             slack = self._limit + np.add.reduceat(own * self._weight, self._starts, axis=1)
@@ -60,10 +52,8 @@ class Intervals:
                 found += self._from_products(boxes)
             if len(self._arguments):
                 found.append(self._from_entropies(boxes))
-            limits = np.concatenate(found, axis=1).take(order, axis=1)
-            best = np.minimum.reduceat(limits, groups, axis=1) + _PAD
             shrunk = boxes.copy()
-            shrunk[:, reached] = np.minimum(best, boxes.take(reached, axis=1))
+            np.minimum.at(shrunk.reshape(-1), slots, np.concatenate(found, axis=1).ravel() + _PAD)
             alive &= (shrunk[:, :size] + shrunk[:, size:]).min(axis=1) >= 0
             np.copyto(boxes, shrunk, where=alive[:, None])
         return alive

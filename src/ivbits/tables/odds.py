@@ -6,7 +6,7 @@ with r₁ and falls with r₀, so its least value lies on those sides.
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 
@@ -65,8 +65,8 @@ def least_odds_ratio(
         least, at = least_on_polygon({weight: one.lower for weight, one in found.items()})
         reached = [odds_ratio(*np.clip(one.watched, 0, 1)) for one in found.values() if one.watched]
         close = any(ratio <= least * (1 + gap) for ratio in reached)
-        weight = None if close or len(found) >= most_sides else _next_weight(found, at, gap)
-        if weight is None:
+        weight = tangent_weight(*at)
+        if close or len(found) >= most_sides or min(abs(weight - tried) for tried in found) <= gap:
             stopped = not close and any(one.stopped for one in found.values())
             return Bracket(min(least, 1 / _ROUNDING), stopped=stopped), list(found.values())
         found[weight] = side(weight, _scale(at))
@@ -74,20 +74,3 @@ def least_odds_ratio(
 
 def _scale(risks: tuple[float, ...]) -> float:
     return max(min((4 * risk * (1 - risk) for risk in risks), default=1.0), 0.01)
-
-
-def _next_weight(found: Mapping[float, Bracket], at: Pair, gap: float) -> float | None:
-    """Return the weight of the chord between the best points on either side of `at`, unless that cuts off nothing."""
-    touched = [(weight, one.watched) for weight, one in sorted(found.items()) if one.watched]
-    for (low, first), (high, second) in pairwise(touched):
-        across, up = second[0] - first[0], second[1] - first[1]
-        if sum(first) <= sum(at) <= sum(second) and min(across, up) >= 0 < across + up:
-            weight = up / (across + up)
-            depth = (1 - weight) * (first[1] - at[1]) - weight * (first[0] - at[0])
-            return (
-                weight
-                if low < weight < high and weight not in found and depth > gap * _scale(at) / 16
-                else None
-            )
-    weight = tangent_weight(*at)
-    return weight if min(abs(weight - tried) for tried in found) > gap else None

@@ -21,7 +21,7 @@ from ivbits.tables.model.mixture import Mixture
 _EXTRA_STATES, _MOST_STARTS = 3, 4
 _LEAST_HOT, _MOST_HOT = 5e-4, 3e-2  # Each start draws its first temperature from this range.
 _STEPS, _FEWEST_STEPS, _COOLING = 50, 20, 1000  # While τ falls by that factor.
-# Where a step takes more work than this, a search has only a few rounds, and gains more from another than from slowness.
+# Where a step takes more work than this, a search has few rounds. So they are shorter, to make room for another.
 _DEAR_STEP, _DEAR_STEPS = 50, 30
 _QUENCH, _COLDEST = 12, 1e-10
 _EASE, _FROM_PRODUCT = 0.93, 1e-2  # The share of the heaviest product table in a start, and its temperature.

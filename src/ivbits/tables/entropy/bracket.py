@@ -24,7 +24,7 @@ from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Bracket, Effort, Goal, Least
 from ivbits.tables.model.mixture import Mixture
 
-_FEW_STRATA = 3  # Up to this many are also searched together.
+_FEW_STRATA = 3  # Up to this many are searched together.
 # Past so many cells a second explicit state needs far more than the default work, which goes to witnesses instead.
 _MOST_CELLS_STAGED, _STAGE_OF_LARGE = 400, 10_000.0
 _MOST_CELLS_FOR_COLUMNS = 2000  # Past this, one master program can take minutes.
@@ -37,7 +37,7 @@ _PATIENCE, _DECISIVE_PATIENCE = 2, 8
 
 # The share of the work that is left which each step may use.
 _FIRST_OF_STAGES, _FIRST_OF_LARGE, _ONLY_STAGE = 0.25, 0.5, 0.9
-_FEW_STRATA_APART, _MANY_STRATA_APART = 0.4, 0.8
+_STRATA_APART = 0.8
 _FIRST_WITNESSES, _LATER_WITNESSES, _COLUMNS = 0.5, 0.2, 0.8
 # For tables of up to so many cells, and squared for the least entropy, which gains less. A unit of work takes longest
 # on a table of middling size.
@@ -156,32 +156,30 @@ class _StagedSearch:
             self._best.offer(model.tidied(allowed.assignment))
 
     def _first_search(self, outer: Outer, work: Work) -> SearchResult:
-        """Bound the first stage's cost by each method that applies: vertices, strata apart, and all together."""
+        """Bound the first stage's cost by vertices if they apply, and then with the strata apart or together."""
         strata, effort = len(self._evidence.joint), self._effort
         program, cost = pose(self._goal, outer)
         work.spend(_POSING + program.size / _VARIABLES_PER_UNIT)
-        result, known = SearchResult(-math.inf), -math.inf if self._weighing else self._lower
+        bound, known = -math.inf, -math.inf if self._weighing else self._lower
         if (
             self._weighing
             and self._plain
             and (strata > _FEW_STRATA or not (outer.remainder and outer.remainder.exact))
         ):
-            result = SearchResult(-heaviest_state(self._evidence, self._allowed.assignment, work))
+            bound = -heaviest_state(self._evidence, self._allowed.assignment, work)
             if self._large and self._seeking and self._best.annealing.steps(work):
-                return result  # Branching would add nothing, and annealing needs no point.
-        if strata > 1:
-            share = work.part(_FEW_STRATA_APART if strata <= _FEW_STRATA else _MANY_STRATA_APART)
+                return SearchResult(bound)  # Branching would add nothing, and annealing needs no point.
+        if strata > _FEW_STRATA:
             # An error in the heaviest weight is several times as large in bits.
-            gap = effort.gap * (0.25 if self._weighing else 2)
-            result = _stronger(result, Decomposition(program, cost, strata).run(share, gap=gap, known=known))
-            if strata > _FEW_STRATA or result.bound == math.inf or not program.products.size:
-                return result
-        staged = _FIRST_OF_LARGE if self._large else _FIRST_OF_STAGES
-        share = work.part(staged if effort.stages > 1 and outer.explicit else _ONLY_STAGE)
-        if not program.products.size:
-            share = work.apart(share.left, _SPARSE_PRICE)
-        search = BranchAndBound(program, cost)
-        return _stronger(result, search.run(share, gap=effort.first_gap, known=max(result.bound, known)))
+            gap, apart = effort.gap * (0.25 if self._weighing else 2), Decomposition(program, cost, strata)
+            result = apart.run(work.part(_STRATA_APART), gap=gap, known=known)
+        else:
+            staged = _FIRST_OF_LARGE if self._large else _FIRST_OF_STAGES
+            share = work.part(staged if effort.stages > 1 and outer.explicit else _ONLY_STAGE)
+            if not program.products.size:
+                share = work.apart(share.left, _SPARSE_PRICE)
+            result = BranchAndBound(program, cost).run(share, gap=effort.first_gap, known=max(bound, known))
+        return replace(result, bound=max(bound, result.bound))
 
     def _later_stage(self, explicit: int, work: Work) -> float:
         """Solve the program with more explicit states. Return the work on the proof."""
@@ -229,8 +227,3 @@ class _StagedSearch:
                 self._best.offer(model)
                 if self._closed or self._best.value < good:
                     return
-
-
-def _stronger(first: SearchResult, second: SearchResult) -> SearchResult:
-    point = first.point if second.point is None else second.point
-    return replace(second, bound=max(first.bound, second.bound), point=point)

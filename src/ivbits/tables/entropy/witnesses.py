@@ -73,21 +73,15 @@ class Witnesses(Incumbent):
             yield from self._annealed(lead, 1, work)
 
     def _annealed(self, lead: Mixture | None, patience: int, work: Work) -> Iterator[Mixture]:
-        """Anneal until so many rounds in turn gain nothing. Then polish the gain, or mend the last failure."""
-        first = last = self.value
-        idle, model = 0, None
+        """Anneal until so many rounds in turn gain nothing. Then, with no witness, mend the last failure."""
+        last, idle, model = self.value, 0, None
         for model in self.annealing.rounds(work, lead):
             yield model
             last, idle = self.value, 0 if self.value < last - self._gap / 4 else idle + 1
             if idle == patience or work.spent:
                 break
-        if (
-            model
-            and (last < first or not self.model)
-            and _suits_programs(self.question[1])
-            and not work.spent
-        ):
-            yield from refine(self.model or model, *self.question, self._gap / 20, work)
+        if model and not self.model and _suits_programs(self.question[1]) and not work.spent:
+            yield from refine(model, *self.question, self._gap / 20, work)
 
 
 def refine(
