@@ -1,5 +1,6 @@
 """A table's cells, as the rows of a linear model."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NoReturn
@@ -7,19 +8,22 @@ from typing import NoReturn
 import numpy as np
 
 from ivbits.complier.coding import Coding, phrases
-from ivbits.complier.estimator import Design, moment_of
+from ivbits.complier.estimator import Design, NoVariation, moment_of
+from ivbits.complier.least_squares import LinearModel
 from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, level_columns
 from ivbits.complier.projection import Columns
 from ivbits.core.arrays import Floats, Indices, normalised
+from ivbits.core.information import conditional_information
 from ivbits.core.table import Table
 from ivbits.errors import InputError, Parameter
 from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
 from ivbits.results.strength import Strength
-from ivbits.tables.strength import strength_of
+from ivbits.tables.regions.region import link_p_value
 
 # A known distribution is taken as a sample so large that its error is far below anything printed.
 POPULATION = 1e20
+_NEGLIGIBLE = 1e-12
 
 
 class TableModel(Model):
@@ -82,7 +86,27 @@ class TableModel(Model):
         return level_columns(strata, self._stratum, self._sample.people)
 
     def strength(self, alpha: float) -> Strength:
-        return strength_of(self.described, self.design(), self._treatment, alpha)
+        """Measure and test the link between the instrument and the treatment."""
+        table, design = self.described, self.design()
+        treatment, uptake = table.treatment, table.mass.sum(axis=3)  # (v, z, x)
+        information = conditional_information(uptake.swapaxes(0, 1) / uptake.sum())
+        seen, chances = uptake.any(axis=2, keepdims=True), normalised(uptake, 2)
+        spread = np.where(seen, chances, 0).max(axis=1) - np.where(seen, chances, 1).min(axis=1)
+        shift = float((normalised(uptake.sum(axis=(1, 2)), 0) @ np.maximum(spread, 0)).max())
+        statistic, p_value = None, float(information <= _NEGLIGIBLE) if table.exact else link_p_value(table)
+        if not table.exact:
+            scales = (
+                [np.array(treatment.numbers or range(len(treatment)), float)]
+                if treatment.rises
+                else np.eye(len(treatment))
+            )
+            try:
+                statistic = max(
+                    _first_stage_f(table, design.of(np.c_[one, one][self._treatment])) for one in scales
+                )
+            except NoVariation:
+                statistic = 0.0
+        return Strength(table, information, shift, statistic, p_value, p_value <= alpha, alpha)
 
 
 def rows_of(table: Table) -> tuple[Sample, tuple[Indices, ...]]:
@@ -126,3 +150,15 @@ def _two_samples(table: Table, outcomes: Floats, treatments: Floats) -> Design:
     )
     rows = Sample(shares[1, arm], people[sample, arm] / 2)
     return Design(rows, Columns.of(responses), Columns.of(responses, arm), responses)
+
+
+def _first_stage_f(table: Table, design: Design) -> float:
+    """Return the classical F, or with weights or clusters the effective F."""
+    stage, left, sample = design.stage, design.residuals[:, :1], design.sample
+    explained, unexplained = sample.mass @ np.c_[stage.fitted(left), stage.full.residuals(left)] ** 2
+    spare = round(sample.people.sum()) - stage.full.rank
+    if spare <= 0 or explained <= _NEGLIGIBLE * unexplained:
+        return 0.0
+    if table.weights or table.clusters:
+        return float(LinearModel(design).figures()["first_stage_f"])
+    return float(explained / stage.rank / unexplained * spare) if unexplained else math.inf

@@ -10,15 +10,13 @@ from ivbits.core.contrast import Contrast
 from ivbits.core.estimand import Estimand
 from ivbits.core.parallel import share_out
 from ivbits.core.ranges import hull, overlap
-from ivbits.core.table import Table
 from ivbits.optimize.work import Work
 from ivbits.tables.fraction import least_fraction
-from ivbits.tables.model.assumptions import Assignment, Exchangeable, ModelClass
+from ivbits.tables.model.assumptions import Assignment, ModelClass
 from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Bracket, Effort, Goal, Least, reconciled
 from ivbits.tables.model.mixture import Mixture
 from ivbits.tables.odds import least_odds_ratio, odds_ratio
-from ivbits.tables.paper.theorem import information_bounds
 from ivbits.tables.pooled import bias_share
 from ivbits.tables.solve import bracket, fits
 
@@ -204,28 +202,3 @@ def _value(
     bottom = model.value(denominator, evidence, assignment)
     top *= estimand.scale
     return top / bottom if bottom > 1e-12 else math.inf if top > 1e-9 and bottom == 0 else math.nan
-
-
-def by_theorem(table: Table, estimand: Estimand, allowed: ModelClass) -> Pair | None:
-    """Return the bounds of the paper's Theorem 4.2, or None where they are empty or do not apply."""
-    # Merging levels of a leaky instrument lets the leak tell treatments apart within an arm.
-    if (
-        table.strata is not None
-        or table.outcome_sample is not None
-        or table.attrition is not None
-        or table.rate_varies
-        or (allowed.leak and table.instrument.merged)
-    ):
-        return None
-    joint = table.joint
-    return estimand.combine(
-        lambda level, scores: information_bounds(
-            joint,
-            level,
-            scores,
-            confounding=allowed.entropy.most_bits,
-            leakage=allowed.leak.bits,
-            exchangeable=isinstance(allowed.assignment, Exchangeable),
-        ),
-        joint,
-    )

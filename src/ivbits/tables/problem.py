@@ -6,18 +6,18 @@ from typing import Self, Unpack
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Pair
+from ivbits.core.arrays import Floats, Pair, normalised
 from ivbits.core.estimand import Asked, Estimand
 from ivbits.core.ranges import hull, in_order
+from ivbits.core.table import Table
 from ivbits.core.variable import Level
-from ivbits.results.bounds import Bounds
+from ivbits.results.bounds import Bounds, Comparison
 from ivbits.results.classical import Classical
 from ivbits.results.falsification import Violation
 from ivbits.results.potential_outcomes import Distribution, Entry
 from ivbits.tables import budget as plans
 from ivbits.tables import curves, tipping
 from ivbits.tables.classical import instrumental_inequality, natural_bounds, no_assumption_bounds
-from ivbits.tables.comparisons import comparisons
 from ivbits.tables.effects import solved
 from ivbits.tables.fit import broken_inequality, falsification, fit, least_result, witness_of
 from ivbits.tables.model.assumptions import Confounded, ModelClass
@@ -67,7 +67,7 @@ class TableProblem(Proofs):
             witnesses=given.models and (witness_of(self, given.models[0]), witness_of(self, given.models[1])),
             information=theorem(self, estimand, allowed),
             least_confounding=fitted.least_entropy,
-            comparisons=comparisons(self.table, estimand),
+            comparisons=_comparisons(self.table, estimand),
             strata=by_stratum(self, estimand, empty=given.outer is None),
             alpha=self.alpha,
             region=self.region,
@@ -140,3 +140,35 @@ class TableProblem(Proofs):
             for count, value in enumerate(most[:-1], 1)
         ]
         return Distribution(own, steps, least, most, any(stopped))
+
+
+def _comparisons(table: Table, estimand: Estimand) -> tuple[Comparison, ...]:
+    """Return the naive difference and the intention-to-treat effect, where each exists. Neither is what is bounded.
+
+    With covariates each is an average over the strata that hold both groups, weighted by their size.
+    """
+    if estimand.high is not estimand.low or not estimand.compares or table.rate_varies:
+        return ()
+    mass, scores, found = table.mass, estimand.low, []
+    shares = mass.sum(axis=(1, 2, 3))
+
+    def difference(groups: np.ndarray, high: int, low: int, values: np.ndarray) -> float | None:
+        """Compare the mean value in two groups. Axes (v, group, level)."""
+        both = groups[:, high].any(axis=1) & groups[:, low].any(axis=1)
+        means = normalised(groups[both], 2) @ values
+        return float(np.average(means[:, high] - means[:, low], weights=shares[both])) if both.any() else None
+
+    naive = difference(mass.sum(axis=1), estimand.treated, estimand.control, scores)
+    if naive is not None and table.outcome_sample is None:
+        found.append(Comparison("naive difference", naive))
+    taking = (np.arange(len(table.treatment)) == estimand.treated).astype(float)
+    uptake = mass.sum(axis=(0, 3))
+    arms = np.flatnonzero(uptake.any(axis=1))
+    order = arms[np.argsort(normalised(uptake[arms], 1) @ taking, kind="stable")]
+    high, low = int(order[-1]), int(order[0])
+    intention = difference(mass.sum(axis=2), high, low, scores)
+    if high == low or intention is None:
+        return tuple(found)
+    compared = table.instrument.phrase(high), table.instrument.levels[low]
+    found.append(Comparison("intention to treat", intention, _arms=compared))
+    return tuple(found)

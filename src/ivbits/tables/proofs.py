@@ -22,12 +22,13 @@ from ivbits.core.ranges import overlap, shared
 from ivbits.core.table import Table
 from ivbits.optimize.work import Work
 from ivbits.tables.budget import Budget, Plan, check_size, effect_scale, is_large
-from ivbits.tables.extremes import Extremes, by_theorem, extremes
-from ivbits.tables.model.assumptions import EntropyLimit, InfluenceLimit, Leak, ModelClass
+from ivbits.tables.extremes import Extremes, extremes
+from ivbits.tables.model.assumptions import EntropyLimit, Exchangeable, InfluenceLimit, Leak, ModelClass
 from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Bracket, Goal
 from ivbits.tables.model.mixture import Mixture
 from ivbits.tables.model_class import model_class, under_attrition
+from ivbits.tables.paper.theorem import information_bounds
 from ivbits.tables.regions.region import Purpose, Sampling, as_given
 from ivbits.tables.solve import bracket
 
@@ -189,8 +190,29 @@ class Proofs:
 
 @once
 def theorem(problem: Proofs, estimand: Estimand, allowed: ModelClass) -> Pair | None:
-    """Return the bounds of the paper's Theorem 4.2, if it gives any."""
-    return by_theorem(problem.table, estimand, allowed)
+    """Return the bounds of the paper's Theorem 4.2, or None where they are empty or do not apply."""
+    table = problem.table
+    # Merging levels of a leaky instrument lets the leak tell treatments apart within an arm.
+    if (
+        table.strata is not None
+        or table.outcome_sample is not None
+        or table.attrition is not None
+        or table.rate_varies
+        or (allowed.leak and table.instrument.merged)
+    ):
+        return None
+    joint = table.joint
+    return estimand.combine(
+        lambda level, scores: information_bounds(
+            joint,
+            level,
+            scores,
+            confounding=allowed.entropy.most_bits,
+            leakage=allowed.leak.bits,
+            exchangeable=isinstance(allowed.assignment, Exchangeable),
+        ),
+        joint,
+    )
 
 
 @once
