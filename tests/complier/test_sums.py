@@ -38,7 +38,7 @@ def drawn(rows=6000):
     return frame.assign(y=frame.x + frame.dose / 2 + frame.v + hidden + frame.year / 10)
 
 
-ROWS = drawn()
+ROWS = drawn().assign(judge=np.arange(6000) % 60)
 MODELS = [
     ("y ~ 1 | x ~ z", {}),
     ("y ~ v + income + race | x ~ z", {"weight": "w"}),
@@ -88,7 +88,7 @@ def test_sums_give_every_figure_that_the_rows_do(from_sums, formula, options):
     assert found.estimate == pytest.approx(expected.estimate, rel=1e-9)
 
 
-@pytest.mark.parametrize("cluster", [None, "firm", "state", "race"])
+@pytest.mark.parametrize("cluster", [None, "firm", "state", "judge"])
 def test_the_standard_figures_are_pyfixests(from_sums, cluster):
     formula = "y ~ v + income | firm + year | dose ~ miles"
     found = from_sums(ROWS, formula, cluster=cluster).two_stage
@@ -152,3 +152,58 @@ def test_nearly_collinear_covariates_are_not_dropped(monkeypatch):
     monkeypatch.setattr(summed, "FEWEST_ROWS", 0)
     found = ivbits.complier_effect(ivbits.adjust(rows, formula="y ~ v + near | x ~ z"))
     assert found.estimate == pytest.approx(expected, rel=1e-6)
+
+
+def matched_pairs(rng):
+    village = np.arange(4800) % 24
+    traits = pd.DataFrame(rng.normal(size=(24, 4))[village], columns=["a", "b", "c", "shock"])
+    return traits.assign(g=village, pair=village // 2, z=village % 2), "a + b + c | pair", "g"
+
+
+def few_movers(rng):
+    worker, firm = np.arange(4800) // 4, rng.integers(60, size=1200).repeat(4)
+    firm = np.where((worker % 25 == 0) & (np.arange(4800) % 2 == 0), rng.integers(60, size=4800), firm)
+    rows = pd.DataFrame({"worker": worker, "firm": firm, "shock": 0.0, "z": rng.normal(size=4800)})
+    return rows, "1 | worker + firm", None
+
+
+@pytest.mark.parametrize("design", [matched_pairs, few_movers])
+def test_leverages_that_are_far_from_balanced_are_left_to_the_rows(monkeypatch, design):
+    rows, controls, cluster = design(rng := np.random.default_rng(0))
+    rows = rows.assign(x=2 * rows.z + rng.normal(size=4800), y=rows.shock + rng.normal(size=4800))
+    study = ivbits.adjust(rows, formula=f"y ~ {controls} | x ~ z", cluster=cluster)
+    exact = ivbits.complier_effect(study).interval
+    monkeypatch.setattr(summed, "FEWEST_ROWS", 0)
+    assert ivbits.complier_effect(study).interval == exact
+
+
+def test_a_batch_may_have_no_one_who_kept_to_their_arm(from_sums):
+    rows = ROWS.iloc[np.argsort(ROWS.z == ROWS.x, kind="stable")]
+    expected = ivbits.complier_effect(ivbits.adjust(rows, formula="y ~ v | x ~ z")).adherence.per_protocol
+    assert from_sums(rows, "y ~ v | x ~ z").adherence.per_protocol.interval == pytest.approx(
+        expected.interval
+    )
+
+
+def test_a_lazy_frame_that_changes_is_refused(stays_on_disk):
+    path = stays_on_disk / "rows.parquet"
+    study = ivbits.adjust(pl.scan_parquet(path), formula="y ~ v | x ~ z")
+    assert np.isfinite(ivbits.complier_effect(study).interval).all()
+    ROWS.assign(y=-ROWS.y).to_parquet(path)
+    with pytest.raises(ivbits.InputError, match="Read it again"):
+        ivbits.complier_effect(study)
+
+
+def test_sorted_rows_hide_neither_a_copy_nor_a_wild_value():
+    rows = drawn(30_000).sort_values("y", ignore_index=True)
+    with pytest.raises(ivbits.InputError, match="copy of the outcome"):
+        ivbits.adjust(rows.assign(pounds=(2.2046 * rows.y).round(2)), formula="y ~ pounds | x ~ z")
+    rows["small"] = np.r_[np.zeros(600), 1e-4 * rows.v[600:-1], 12345]
+    with pytest.raises(ivbits.InputError, match="12345"):
+        ivbits.adjust(rows, formula="y ~ small | x ~ z")
+
+
+def test_whole_numbers_too_long_for_a_float_are_rounded():
+    rows = ROWS.assign(moment=(1.7e18 + 1e15 * ROWS.v).astype(int) + 1)
+    found, expected = (ivbits.adjust(rows, formula=f"y ~ {one} | x ~ z") for one in ("moment", "v"))
+    assert ivbits.complier_effect(found).estimate == pytest.approx(ivbits.complier_effect(expected).estimate)

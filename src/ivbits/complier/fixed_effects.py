@@ -40,11 +40,12 @@ class Elimination:
 
     Attributes:
         rank: Of all the dummies.
+        pivot: The least share of a dummy that the earlier ones leave, if S is factorised. Balance gives a half.
     """
 
     def __init__(self, masses: Sequence[Floats], pairs: Sequence[Any]) -> None:
         first, *others = masses
-        self.rank, self._root = int(np.count_nonzero(first)), None
+        self.rank, self.pivot, self._root = int(np.count_nonzero(first)), 1.0, None
         if not others:
             return
         self._ends, self._scale = (
@@ -77,7 +78,7 @@ class Elimination:
                 _dense(self._gram - self._shared.T @ self._shared), _COLLINEAR
             )
             self._root, self._kept = root[:rank, :rank], order[:rank] - 1
-            self.rank += rank
+            self.rank, self.pivot = self.rank + rank, float(np.diag(self._root).min(initial=1) ** 2)
         else:
             self.rank += sum(map(_rank_added, pairs[: len(others)]))
 

@@ -5,7 +5,8 @@ which every estimate and variance is a function. Axes: c counts columns, k the c
 r the residuals (z, y, x).
 
 CR2 needs z·(I − P_gg)^(−1/2)·r in each unit g. For a block B·Bᵀ that is z·r + (Bᵀz)·f(BᵀB)·(Bᵀr), where
-f(λ) = ((1 − λ)^(−1/2) − 1)/λ. Each fixed effect adds its own such term, as if it were balanced against the rest.
+f(λ) = ((1 − λ)^(−1/2) − 1)/λ. Each fixed effect adds its own such term, as if it were balanced against the rest. Where
+that could move a variance by a hundredth, there is no answer from sums.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,6 +31,7 @@ _PAIRS = [(0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)]
 # Cross-products cannot be trusted for a column of which the controls leave less than this share.
 _LEAST_LEFT = 1e-8
 _SLIGHT_LEVERAGE, _MOST_UNIT_SUMS = 1e-3, 2e7
+_MOST_ERROR, _LOOSE_PIVOT, _LARGEST = 0.01, 1 / 3, 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,7 @@ class _Fit(NamedTuple):
     effects: dict[int, Floats]
     masses: list[Floats]
     rank: int
+    pivot: float
 
 
 def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequence[bool]) -> Sums | None:
@@ -109,24 +112,36 @@ def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequ
     if units * (fit.rank + 4) ** 2 > _MOST_UNIT_SUMS:
         return None
     apart = [at for at, size in enumerate(sizes) if size > 1 and not named[at] and (at or clusters)]
-    products, spread, fourths, carried, everyone, lost, plain, alone, *by_unit = totalled(
+    products, spread, fourths, carried, everyone, lost, share, plain, alone, *by_unit = totalled(
         partial(_products, fit, units, blocks, apart)
     )
-    if (lost > DEPENDENT).any():
+    if (lost > DEPENDENT).any() or not all(1 / _LARGEST < one < _LARGEST for one in (*fourths, *carried)):
         return None
+    # Loosely connected factors put their leverage on the few rows that join them.
+    looseness, share, overlap = max(1 / fit.pivot - 1 / _LOOSE_PIVOT, 0), share / products[ZZ], 0.0
     robust, nested, people = plain, [*named], counted[0] - sum((one == 1).sum() for one in levels)
     if units:
         heads, own, crossed, *pieces = by_unit
         restored = own.copy()
-        restored[:, NOISE] = own[:, ZZ:YY] + _added_by_covariates(crossed, fit.rank + 1)
+        added, *largest = _added_by_covariates(crossed, fit.rank + 1)
+        restored[:, NOISE] = own[:, ZZ:YY] + added
         for at, (mass, *parts) in zip(apart, zip(*[iter(pieces)] * 4, strict=True), strict=True):
             nested[at] = bool(clusters) and (mass != 0).sum() == np.count_nonzero(levels[at])
-            if at in fit.effects:
+            if at in fit.effects and not nested[at]:
+                largest.append(
+                    sparse.csr_array(mass * ratio(np.ones(1), fit.masses[at])).max(axis=1).toarray().ravel()
+                )
                 # The constant is counted already, among the covariates.
                 whole = [np.reshape(one.sum(axis=1), (-1, 1)) for one in (mass, *parts)]
                 restored[:, NOISE] += _added_by_factor(fit.masses[at], mass, *parts)
                 restored[:, NOISE] -= _added_by_factor(gram[0, :1], *whole)
+        # The leading term of what blocks do together, and not apart, in units weighted by the instrument.
+        weights, total, most = own[:, ZZ] / products[ZZ], np.sum(largest, axis=0), np.max(largest, axis=0)
+        overlap = weights @ (most * (total - most) / (1 - total).clip(1e-3) ** 2.5)
+        share += weights @ (total - largest[0])
         robust, plain = alone + restored.T @ restored, own.T @ own if clusters else plain
+    if overlap + share * looseness > _MOST_ERROR:
+        return None
     terms = (
         1 + fit.rank + sum(int((one > 1).sum()) - 1 for one, no in zip(levels, nested, strict=True) if not no)
     )
@@ -154,12 +169,13 @@ def _fitted(gram: Floats, totals: list[Floats], pairs: list[Any]) -> _Fit | None
     # A factor that is constant within the first one's levels adds nothing.
     others = [at for at in range(1, len(totals)) if (pair[0, at] != 0).sum() > np.count_nonzero(masses[0])]
     effects, lengths = {0: ratio(totals[0], masses[0][:, None])}, np.sqrt(np.diag(gram))
+    pivot = 1.0
     if others:
         used = [0, *others]
         equations = Elimination([masses[at] for at in used], [*map(pair.get, combinations(used, 2))])
         left = np.vstack([totals[at] - pair[0, at].T @ effects[0] for at in others])
         first, *rest = equations.effects(left, lambda: lengths)
-        effects = dict(zip(used, [effects[0] + first, *rest], strict=True))
+        effects, pivot = dict(zip(used, [effects[0] + first, *rest], strict=True)), equations.pivot
     scale = np.diag(ratio(np.ones(1), lengths))
     within = gram - sum(totals[at].T @ one for at, one in effects.items())
     values, vectors = np.linalg.eigh((scale @ within @ scale)[1:-3, 1:-3])
@@ -169,7 +185,7 @@ def _fitted(gram: Floats, totals: list[Floats], pairs: list[Any]) -> _Fit | None
     if (np.diag(residuals @ within @ residuals.T) <= _LEAST_LEFT * np.diag(gram)[-3:]).any():
         return None
     mixture = np.vstack([basis, residuals, vectors[~clear]])
-    return _Fit(mixture, {at: mixture @ one.T for at, one in effects.items()}, masses, len(basis))
+    return _Fit(mixture, {at: mixture @ one.T for at, one in effects.items()}, masses, len(basis), pivot)
 
 
 def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batch: Batch) -> list[Any]:
@@ -179,8 +195,8 @@ def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batc
     basis, residuals, lost = np.split(net, [fit.rank, fit.rank + 3])
     shares = (ratio(np.ones(1), fit.masses[at]).take(batch.factors[at]) for at in fit.effects)
     noise = residuals * inverse_power(weight * (next(shares) + np.einsum("ki,ki->i", basis, basis)), 0.5)
-    for share in shares:
-        noise *= inverse_power(weight * share, 0.5)
+    for share in (others := [weight * one for one in shares]):
+        noise *= inverse_power(share, 0.5)
     products = np.empty((SHOWN.start + len(batch.shown), len(mass)))
     products[ONE], products[NOISE] = 1, residuals[0] * noise
     for row, (one, other) in zip(products[ZZ:], _PAIRS, strict=False):
@@ -195,6 +211,7 @@ def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batc
         np.array([batch.count @ carried, batch.count @ carried**2]),
         np.array([counted @ values for values in batch.shown]),
         lost**2 @ mass,
+        sum(counted @ share for share in others),
     ]
     unit, rows = batch.cluster, slice(None)
     plain = alone = np.zeros((len(products),) * 2)
@@ -228,8 +245,11 @@ def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batc
     ]
 
 
-def _added_by_covariates(crossed: Floats, rank: int) -> Floats:
-    """Return (Bᵀz)·f(BᵀB)·(Bᵀr), from the upper triangle of each unit's Bᵀ·(B, r). Axes (unit, r)."""
+def _added_by_covariates(crossed: Floats, rank: int) -> tuple[Floats, Floats]:
+    """Return (Bᵀz)·f(BᵀB)·(Bᵀr) with axes (unit, r), from the upper triangle of each unit's Bᵀ·(B, r).
+
+    B starts with the constant. The second array has each unit's largest leverage on the rest.
+    """
     whole = np.zeros((crossed.shape[1], rank, rank + 3))
     whole[:, *np.triu_indices(rank, m=rank + 3)] = crossed.T
     gram, totals = whole[..., :rank], whole[..., rank:]
@@ -239,7 +259,9 @@ def _added_by_covariates(crossed: Floats, rank: int) -> Floats:
     moved[large] = vectors @ (
         ((inverse_power(values, 0.5) - 1) / values)[..., None] * (vectors.mT @ totals[large])
     )
-    return np.asarray(np.einsum("gk,gkr->gr", totals[..., 0], moved))
+    largest = np.einsum("gkk->g", gram[:, 1:, 1:])
+    largest[large] = np.linalg.eigvalsh(gram[large, 1:, 1:], "U").max(axis=1, initial=0)
+    return np.einsum("gk,gkr->gr", totals[..., 0], moved), largest
 
 
 def _added_by_factor(sizes: Floats, mass: Any, z: Any, y: Any, x: Any) -> Floats:

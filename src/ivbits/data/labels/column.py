@@ -221,6 +221,10 @@ def with_numbers(frame: Frame, columns: Sequence[Column]) -> Frame:
                 # Not a coalesce, out of which DuckDB would hoist the patterns and run them on every row.
                 quick = column.number
                 numbers[name] = nw.when(quick.is_null() | quick.is_nan()).then(numbers[name]).otherwise(quick)
+        elif column.measured and name != column.field.key and frame.implementation.is_pyarrow():
+            # Arrow would refuse to round a whole number above 2⁵³.
+            table = frame.to_native()
+            frame = nw.from_native(table.append_column(name, table[column.field.key].cast("f8", safe=False)))
         elif column.measured and name != column.field.key:
             numbers[name] = cells.cast(nw.Float64)
     if casts[1:]:

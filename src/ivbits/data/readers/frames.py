@@ -132,7 +132,7 @@ def _plain_pandas(column: Any) -> Any:
     if column.dtype.kind == "m":  # Narwhals would drop the last digits.
         return column / timedelta(seconds=1)
     if column.dtype.kind in "iufM":
-        return column
+        return column.astype(float) if column.dtype == "longdouble" else column
     if nw.dependencies.is_pandas_series(column):
         if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):
             column = column.astype(object)

@@ -58,7 +58,10 @@ def open_source(
             _plain_file(given, scratch, piped=data == "-"), given, suffix, names, sheet, encoding, scratch
         )
         source = import_module(f"ivbits.data.readers.{reader}").read(file, connection)
-        source.name, source.check_unchanged = file.name, partial(_check_unchanged, file, _stamp(file.path))
+        source.name, source.check_unchanged = (
+            file.name,
+            partial(_check_unchanged, file.name, file.path.absolute(), _stamp(file.path)),
+        )
         yield source
 
 
@@ -66,9 +69,9 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
 
 
-def _check_unchanged(file: File, stamp: tuple[int, int] | None) -> None:
-    if _stamp(file.path) != stamp:
-        raise InputError(f"{file.name} has changed or gone since it was read. Read it again.")
+def _check_unchanged(name: str, path: Path, stamp: tuple[int, int] | None) -> None:
+    if _stamp(path) != stamp:
+        raise InputError(f"{name} has changed or gone since it was read. Read it again.")
 
 
 def _plain_file(given: Path, scratch: Callable[[], Path], *, piped: bool) -> Path:

@@ -1,7 +1,7 @@
 """Refusing a covariate that would adjust for the wrong thing, or for nothing, without a word."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -17,6 +17,8 @@ from ivbits.errors import InputError, Parameter
 
 _MOST_SUBGROUPS = 50
 _MOST_DISTINCT_ARMS = 0.9  # The share of the rows in which an instrument's levels may differ.
+# A copy has this R². Its residuals are under this share of its whole range, even in a few sorted rows.
+_COPY, _FAR_FROM_A_LINE = 1 - 2e-6, 0.003
 # A value is wild if it lies this many times further from the middle than nearly all the others.
 _WILD, _NEARLY_ALL = 2e6, 0.96
 
@@ -53,13 +55,18 @@ def check_use(source: Source, one: Decoder, people: int) -> None:
         )
 
 
-def refuse_wild(store: Store, head: Rows, extents: Mapping[str, Pair | None]) -> None:
+def refuse_wild(store: Store, head: Rows, covariates: Mapping[str, Decoder]) -> None:
     """Refuse a value, such as a raster's mark for no data, beside which all the others are the same."""
     limits = {}
-    for name, extent in extents.items():
-        middle, limit = _usual(head.numbers[name])
-        if extent and max(extent[1] - middle, middle - extent[0]) > limit:  # Only then is the sample needed.
-            limits[name] = _usual(store.sample.numbers[name], math.inf)
+    for name, one in covariates.items():
+        batches = (rows.numbers[name] for rows in chain([head], store.given or store))
+        some = batches if one.column.measured else [np.array(one.variable.numbers)]
+        middle, limit = next(filter(None, map(_usual, some)), (0.0, math.inf))
+        if one.extent and max(one.extent[1] - middle, middle - one.extent[0]) > limit:
+            limits[name] = _usual(store.sample.numbers[name]) or (
+                0.0,
+                math.inf,
+            )  # The first rows may be sorted.
     for rows in store if limits else ():
         for name, (middle, limit) in limits.items():
             for wild in rows.numbers[name][np.abs(rows.numbers[name] - middle) > limit]:
@@ -71,42 +78,57 @@ def refuse_wild(store: Store, head: Rows, extents: Mapping[str, Pair | None]) ->
                 )
 
 
-def _usual(values: Floats, unknown: float = _WILD) -> Pair:
-    """Return the middle of the distinct values, and how far from it one is wild, or `unknown` if they are too few."""
+def _usual(values: Floats) -> Pair | None:
+    """Return the middle of the distinct values, and how far from it one is wild, or None if they are too few."""
     if len(usual := np.unique(values[~np.isnan(values)])) <= 2:
-        return 0.0, unknown
+        return None
     middle = usual[len(usual) // 2]
     spread = np.sort(np.abs(usual - middle))[int(_NEARLY_ALL * (len(usual) - 1))]
     # A few values may differ only by rounding, so their spread counts as at least 1.
     return middle, _WILD * max(float(spread), len(usual) <= FEW_LEVELS)
 
 
-def refuse_copies(store: Store, head: Rows, described: Description) -> None:
+def refuse_copies(
+    store: Store, head: Rows, described: Description, covariates: Mapping[str, Decoder]
+) -> None:
     """Refuse a covariate that is the treatment or the outcome, in other units or under other labels."""
     for role, variable in (("treatment", described.treatment), ("outcome", described.outcome)):
-        for covariate in described.covariates:
-            batches = chain([head], store.given or store)
-            verdicts = (_is_copy(rows, covariate, variable.name) for rows in batches)
-            alike = (verdict for verdict in verdicts if verdict is not None)
-            if next(alike, False) and all(alike):
+        for covariate, one in covariates.items():
+            names, rows = (covariate, variable.name), store.given or store
+            if head.numbers.keys() >= {*names}:
+                span = one.extent[1] - one.extent[0] if one.extent else 0
+                copies = (
+                    span and _fit([head], names, span) is not None and (_fit(rows, names, span) or 0) > _COPY
+                )
+            else:
+                copies = head.levels.keys() >= {*names} and _are_relabelled(chain([head], rows), names)
+            if copies:
                 raise InputError(
                     f"The covariate {covariate!r} is a copy of the {role}, {variable.name!r}. Adjusting for it would "
                     "remove the effect: leave it out."
                 )
 
 
-def _is_copy(rows: Rows, *names: str) -> bool | None:
-    """Return None if these rows cannot tell, since neither column varies in them."""
-    if rows.numbers.keys() >= {*names}:
-        pair = np.array([rows.numbers[name] for name in names])
-        pair = pair.compress(~np.isnan(pair).any(axis=0), axis=1)
-        if pair.shape[1] <= FEW_LEVELS or not (spans := np.ptp(pair, axis=1)).any():
-            return None
-        pair = (pair - pair.mean(axis=1)[:, None]) / (spans.max() if not spans.all() else spans[:, None])
-        gram = pair @ pair.T
-        return bool(spans.all() and gram[0, 1] ** 2 > (1 - 2e-6) * gram[0, 0] * gram[1, 1])
-    if not rows.levels.keys() >= {*names}:
-        return False
-    first, second = (rows.levels[name] + 1 for name in names)
-    pairs = len(np.unique(first << 32 | second))
-    return pairs == len(np.unique(first)) == len(np.unique(second)) if pairs > 1 else None
+def _fit(batches: Iterable[Rows], names: Sequence[str], span: float) -> float | None:
+    """Return the R² of two columns, or None as soon as the first, which has this span, is far from any line."""
+    sums, first, found = np.zeros((3, 3)), None, 0.0
+    for rows in batches:
+        pair = np.array([np.ones(len(rows)), rows.numbers[names[0]] / span, rows.numbers[names[1]]])
+        if (pair := pair.compress(~np.isnan(pair).any(axis=0), axis=1)).size:
+            first = pair[1:, :1].copy() if first is None else first
+            pair[1:] -= first
+            sums += pair @ pair.T
+            (own, shared), (_, other) = (sums - np.outer(sums[0], sums[0]) / sums[0, 0])[1:, 1:]
+            found = shared / own * shared / other if own > 0 < other else 0.0
+            if own * (1 - found) > sums[0, 0] * _FAR_FROM_A_LINE**2:
+                return None
+    return float(found * (sums[0, 0] > FEW_LEVELS))
+
+
+def _are_relabelled(batches: Iterable[Rows], names: Sequence[str]) -> bool:
+    pairs = np.zeros(0, np.intp)
+    for rows in batches:
+        pairs = np.union1d(pairs, (rows.levels[names[0]] + 1) << 32 | (rows.levels[names[1]] + 1))
+        if not len(pairs) == len(np.unique(pairs >> 32)) == len(np.unique(pairs % 2**32)):
+            return False
+    return len(pairs) > 1

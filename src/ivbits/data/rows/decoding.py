@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pyarrow.types import is_floating, is_integer
 
+from ivbits.core.arrays import Floats
 from ivbits.data.counting.axes import Axis
 from ivbits.data.counting.passes import require_same_rows
 from ivbits.data.counting.tally import Tally
@@ -13,6 +15,7 @@ from ivbits.data.labels.column import VARIABLES, Column
 from ivbits.data.rows.columns import Decoder
 from ivbits.data.rows.store import AXES, Rows
 from ivbits.data.rows.stream import Result, arrow_batches, first_rows, mapped
+from ivbits.errors import InputError
 
 Decoders = Mapping[Column, Decoder]
 
@@ -35,30 +38,60 @@ class Batches:
         frame = tally.kept_rows(*(column for column in decoders if column not in tally.columns))
         self.frame, self._size, self.rows = frame.select(list(dict.fromkeys(names))), size, tally.size
         self._decode = partial(_decode, decoders=decoders, roles=roles, marks_lost=marks_lost)
-        self._check_unchanged = tally.source.check_unchanged
+        self._source, self._totals = tally.source, list[Floats]()
+
+    def guarded(self) -> Self:
+        """Note the columns' totals, by which to see later that a frame has changed. A file has its time for that."""
+        if self._source.name is None:
+            self._totals = [np.sum([*mapped(self.frame, _totals)], axis=0)]
+        return self
 
     def __iter__(self) -> Iterator[Rows]:
-        self._check_unchanged()
         read = 0
-        for rows in map(self._decode, arrow_batches(self.frame, self._size)):
+        for rows in self._checked(
+            lambda task: map(task, arrow_batches(self.frame, self._size)), lambda rows: rows
+        ):
             rows.serial[:] += read
             read += rows.count.sum()
             yield rows
-        require_same_rows(read, self.rows)
 
     def head(self, rows: int) -> Rows:
         """Return the first rows, and fetch no others."""
         return self._decode(first_rows(self.frame, rows))
 
     def map(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
-        self._check_unchanged()
-        read, decode = 0, self._decode
-        for people, result in mapped(
-            self.frame, lambda batch: ((rows := decode(batch)).count.sum(), work(rows))
-        ):
-            read += people
-            yield result
+        return self._checked(partial(mapped, self.frame), work)
+
+    def _checked(
+        self, run: Callable[[Any], Iterator[Any]], work: Callable[[Rows], Result]
+    ) -> Iterator[Result]:
+        self._source.check_unchanged()
+        read, totals, decode, guarded = 0, [], self._decode, bool(self._totals)
+        try:
+            for people, own, result in run(
+                lambda batch: ((rows := decode(batch)).count.sum(), guarded and _totals(batch), work(rows))
+            ):
+                read += people
+                totals.append(own)
+                yield result
+        except Exception as error:  # Each engine has errors of its own.
+            if guarded:
+                raise InputError(f"The frame can no longer be read ({error}). Read it again.") from error
+            raise
         require_same_rows(read, self.rows)
+        if guarded and not np.allclose(np.sum(totals, axis=0), *self._totals, 1e-9, 0, equal_nan=True):
+            raise InputError("The frame has changed since it was read. Read it again.")
+
+
+def _totals(batch: Any) -> Floats:
+    """Return the totals of each numeric column's positive values, and of its negative ones."""
+    numeric = (one for one in batch.columns if is_floating(one.type) or is_integer(one.type))
+    return np.array(
+        [
+            [np.fmax(one, 0).sum(), np.fmin(one, 0).sum()]
+            for one in (np.asarray(one, float) for one in numeric)
+        ]
+    )
 
 
 def _decode(batch: Any, decoders: Decoders, roles: Mapping[str, Axis], marks_lost: bool) -> Rows:

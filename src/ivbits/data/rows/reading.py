@@ -87,7 +87,7 @@ def read_people(
 
     def kept(batches: Batches) -> Iterator[Rows] | Given:
         """A linear model needs no sample, so its rows are kept as they are, or left where they lie."""
-        return iter(batches) if not linear else Held(batches, size) if held else batches
+        return iter(batches) if not linear else Held(batches, size) if held else batches.guarded()
 
     rows: Iterator[Rows] | Given = Batches(tally, decoders, roles, size)
     everyone, pseudo = None, None
@@ -116,8 +116,8 @@ def read_people(
         if isinstance(given, Batches)
         else next(iter(given or store)).take(slice(_HEAD_ROWS))
     )
-    refuse_wild(store, head, {name: covariates[name].extent for name in numeric})
-    refuse_copies(store, head, described)
+    refuse_wild(store, head, {name: covariates[name] for name in numeric})
+    refuse_copies(store, head, described, covariates)
     return People(
         store,
         head,

@@ -126,7 +126,8 @@ def summed_effect(
 
 def _keeping(layout: _Layout, alike: bool, rows: Rows) -> Batch:
     kept = (rows.z == responses_of(layout.coding, rows)[1]) == alike
-    return replace(layout, shown=[]).batch(rows.take(np.flatnonzero(kept)))
+    batch = replace(layout, shown=[]).batch(rows)
+    return replace(batch, count=batch.count * kept)
 
 
 def _may_be_leniency(people: People, given: Given, sums: Sums, origin: Floats) -> bool:
