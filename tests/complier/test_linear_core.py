@@ -216,3 +216,31 @@ def test_nothing_in_the_data_is_evaluated(rows, tmp_path):
 def test_what_a_formula_cannot_do_is_refused_by_name(rows, formula, message):
     with pytest.raises(InputError, match=message):
         ivbits.adjust(rows, formula=formula)
+
+
+def workers(rng, periods, moving):
+    worker = np.arange(6000) // periods
+    firm = np.where(
+        rng.random(6000) < moving, rng.integers(80, size=6000), rng.integers(80, size=6000)[worker]
+    )
+    return pd.DataFrame({"worker": worker, "firm": firm, "y": rng.normal(size=6000)})
+
+
+@pytest.mark.parametrize("periods", [2, 6, 30])
+def test_approximate_leverages_see_that_few_rows_join_two_effects(periods, monkeypatch):
+    rows = workers(rng := np.random.default_rng(0), periods, 0.04)
+    rows["z"] = rng.normal(size=80)[rows.firm] + rng.normal(size=6000)[rows.worker] / 2 > 0
+    study = ivbits.adjust(
+        rows.assign(x=rows.z & (rng.random(6000) < 0.8)), formula="y ~ 1 | worker + firm | x ~ z"
+    )
+    exact = np.ptp(complier_effect(study).intention_to_treat.interval)
+    monkeypatch.setattr(fixed_effects, "_MOST_DENSE_ENTRIES", 0)
+    assert np.ptp(complier_effect(study).intention_to_treat.interval) == pytest.approx(exact, rel=0.04)
+
+
+@pytest.mark.parametrize("cluster", ["worker", "firm"])
+def test_a_strong_instrument_in_a_panel_is_no_leniency(cluster):
+    rows = workers(rng := np.random.default_rng(0), 2, 0.04).assign(z=rng.normal(size=6000))
+    rows["x"] = rows.z + rng.normal(size=6000) / 3
+    found = complier_effect(ivbits.adjust(rows, formula="y ~ 1 | worker | x ~ z", cluster=cluster))
+    assert found.judges is None and found.estimate == pytest.approx(found.two_stage.value)

@@ -14,10 +14,10 @@ from benchmarks.calibration.rates import CONTRAST, leaking, misses, sampling_of
 from benchmarks.calibration.truths import unconfounded
 from ivbits import Table
 from ivbits.core.estimand import Estimand
-from ivbits.inference.design_effect import dependence_unit
 from ivbits.tables.effects import solved
 from ivbits.tables.model.assumptions import ModelClass, NoDefiers
 from ivbits.tables.proofs import Proofs
+from ivbits.tables.regions.design_effect import dependence_unit
 from ivbits.tables.regions.independence import obliqueness
 from ivbits.tables.regions.merging import merged_for
 from ivbits.tables.regions.region import Sampling

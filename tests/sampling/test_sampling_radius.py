@@ -13,8 +13,8 @@ from scipy.special import kl_div
 
 import ivbits
 from ivbits import Table
-from ivbits.inference.design_effect import effective_counts
 from ivbits.tables.model.assumptions import ModelClass
+from ivbits.tables.regions.design_effect import effective_counts
 from ivbits.tables.regions.independence import mean_excess, shuffled_deviance
 from ivbits.tables.regions.region import Sampling
 

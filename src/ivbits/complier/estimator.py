@@ -10,8 +10,7 @@ from ivbits.complier.anderson_rubin import Bias, Score, single
 from ivbits.complier.first_stage import FirstStage, stranded
 from ivbits.complier.moments import Moments, moments_of
 from ivbits.complier.projection import Columns, Projection
-from ivbits.core.arrays import Floats, Indices
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.inference.variance import Sample
 
 # Covariates that tell the arm of all but this share of the smaller arm leave no one to compare.

@@ -9,9 +9,8 @@ from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from ivbits.complier.leverage import Leverage
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Indices, Mask, mixed
+from ivbits.core.arrays import Floats, Indices, Mask, mixed, ratio
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, Way, indicators, spread_over, summed
 
 # Levels, such as judges, get a column each if they are this few, or if rows × levels² is within this much work.

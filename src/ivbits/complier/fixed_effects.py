@@ -16,10 +16,9 @@ from scipy.linalg import cho_solve, lapack
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.errors import InputError
-from ivbits.inference.design_effect import ratio
-from ivbits.inference.variance import at_levels, crosstab, is_function, renumbered, summed
+from ivbits.inference.variance import at_levels, crossed, crosstab, is_function, renumbered, summed
 
 # With more levels than this outside the first factor, S is not factorised, and conjugate gradients solve it.
 _MOST_FACTORISED = 4000
@@ -40,12 +39,12 @@ class Elimination:
 
     Attributes:
         rank: Of all the dummies.
-        pivot: The least share of a dummy that the earlier ones leave, if S is factorised. Balance gives a half.
+        looseness: About how much more leverage the other factors have than in a balanced design, as a multiple.
     """
 
     def __init__(self, masses: Sequence[Floats], pairs: Sequence[Any]) -> None:
         first, *others = masses
-        self.rank, self.pivot, self._root = int(np.count_nonzero(first)), 1.0, None
+        self.rank, self.looseness, self._root = int(np.count_nonzero(first)), 0.0, None
         if not others:
             return
         self._ends, self._scale = (
@@ -73,12 +72,17 @@ class Elimination:
         self._shared, self._gram = (
             one * self._scale if dense else (one * self._scale).tocsr() for one in (shared, gram)
         )
+        shares = np.hstack(others) / first.sum()  # A constant alone would take these.
+        taken = max(np.average((self._shared**2).sum(axis=0) - shares, weights=shares), 0)
+        self.looseness = float(taken / max(1 - taken, _COLLINEAR))
         if factorised:
             root, order, rank, _ = lapack.dpstrf(
                 _dense(self._gram - self._shared.T @ self._shared), _COLLINEAR
             )
             self._root, self._kept = root[:rank, :rank], order[:rank] - 1
-            self.rank, self.pivot = self.rank + rank, float(np.diag(self._root).min(initial=1) ** 2)
+            self.rank += rank
+            # Even in a balanced design, the last pivot is a half.
+            self.looseness = max(self.looseness, np.diag(self._root).min(initial=1) ** -2 - 3)
         else:
             self.rank += sum(map(_rank_added, pairs[: len(others)]))
 
@@ -148,6 +152,26 @@ class FixedEffects:
             for table, level in zip(effects, self._factors, strict=True):
                 left -= at_levels(table, level, left)
         return left
+
+    @cached_property
+    def apart(self) -> list[tuple[Indices, Floats]]:
+        """For each other factor, its pairs with the first, and each row's leverage for a unit of mass.
+
+        That takes S to be diagonal: a level is estimated only from the mass that the first factor leaves it.
+        """
+        found, first = [], self.first
+        for level in self.others:
+            pair = crossed(first, level)
+            share = summed(pair, self._mass)[pair] / self.sizes[first]
+            inverse = ratio(np.ones(1), summed(level, self._mass * (1 - share).round(12)))[level]
+            found.append(
+                (
+                    pair,
+                    (1 - 2 * share) * inverse
+                    + (summed(first, self._mass * share * inverse) / self.sizes)[first],
+                )
+            )
+        return found
 
     @cached_property
     def basis(self) -> Floats | None:

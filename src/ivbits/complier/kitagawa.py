@@ -20,8 +20,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import ndtr, owens_t
 
 from ivbits.complier.projection import Columns, Projection
-from ivbits.core.arrays import Floats, Indices
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.inference.variance import Sample, crossed, indicators, renumbered, summed
 
 MOST_STEPS = 20  # The outcome, and the treatment, are cut into at most this many groups of equal size.

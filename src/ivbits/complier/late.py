@@ -13,9 +13,8 @@ from scipy.special import chdtrc, expit
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample, summed
 
 # The arms do not overlap where the propensity score of one is under this fraction of its share.

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from ivbits.core.arrays import Floats, Indices, columns_of
+from ivbits.core.arrays import Floats, Indices, columns_of, ratio
 from ivbits.errors import InputError
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Way, crossed
 
 _MOST_STEPS, _TOLERANCE = 300, 1e-7

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from ivbits.complier.anderson_rubin import Pieces, Score, invert_each
-from ivbits.core.arrays import Floats, columns_of
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, columns_of, ratio
 from ivbits.inference.variance import Sample
 
 _HALVINGS = 30

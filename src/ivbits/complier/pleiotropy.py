@@ -11,8 +11,7 @@ from ivbits.complier.estimator import Moment
 from ivbits.complier.first_stage import FirstStage
 from ivbits.complier.moments import Moments
 from ivbits.complier.trimmed import TrimmedTest, critical_values
-from ivbits.core.arrays import Floats
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, ratio
 from ivbits.inference.variance import positive_part
 from ivbits.results.complier import Coefficient, ComplierEffect, Pleiotropy, Variant, hull
 

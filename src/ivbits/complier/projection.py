@@ -8,12 +8,12 @@ import numpy as np
 
 from ivbits.complier.fixed_effects import FixedEffects
 from ivbits.complier.leverage import Leverage, inverse_power
-from ivbits.core.arrays import Floats, Indices, Mask, columns_of, mixed
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, Mask, columns_of, mixed, ratio
 from ivbits.inference.variance import Sample, Way, at_levels, crossed, is_function, summed
 
 # Shares of a sum of squares: what is left of a column that others determine, and of one that is constant.
 _COLLINEAR, _ROUNDING = 1e-12, 1e-24
+_MOST_LEVERAGE = 0.9  # Of an approximation, which could pass 1.
 _ILL_CONDITIONED, DEPENDENT = 1e-6, 1e-17
 
 
@@ -65,7 +65,7 @@ class Projection:
 
     @property
     def exact(self) -> bool:
-        """Whether the leverages are. If not, large factors count as if they were balanced against each other."""
+        """Whether the leverages are. If not, each level of a further factor counts as if the others were known."""
         return self.effects.basis is not None
 
     def extended(self, basis: Floats) -> "Projection":
@@ -117,11 +117,22 @@ class Projection:
         """
         way = way or self.sample.ways[0]
         total = self.own(way, net=True).undone(residuals, power)
-        for level in [] if self.exact else self.effects.others:
-            piece = None if way.unit is None else crossed(level, way.unit)
-            part = way.inside / summed(level, way.mass)[level]
-            share = _piece_totals(piece, part, np.ones((len(level), 1)))
-            total += (inverse_power(share, power) - 1) * _piece_totals(piece, part, total) / share
+        first, ones = self.effects.first, np.ones((len(residuals), 1))
+        for level, (pair, leverage) in (
+            [] if self.exact else zip(self.effects.others, self.effects.apart, strict=True)
+        ):
+            cell, piece = (None if way.unit is None else crossed(one, way.unit) for one in (pair, level))
+            near, far = (_piece_totals(one, way.inside, ones)[:, 0] for one in (cell, piece))
+            own = near * leverage
+            if way.unit is not None and is_function(way.unit, first):
+                # The cells of one level of the first factor then share their directions, which are one fewer.
+                cells = summed(first, way.inside / near)
+                own = ratio(summed(first, way.inside * leverage), cells - 1)[first] * (cells[first] > 1.5)
+            shares = own.clip(max=_MOST_LEVERAGE), (far - near) / summed(level, way.mass)[level]
+            for group, mass, share in zip((cell, piece), (near, far), shares, strict=True):
+                total += ((inverse_power(share, power) - 1) / mass)[:, None] * _piece_totals(
+                    group, way.inside, total
+                )
         return total
 
 

@@ -8,8 +8,7 @@ from scipy.linalg import eigh
 from scipy.special import chdtrc, ndtri
 
 from ivbits.complier.moments import Moments
-from ivbits.core.arrays import Floats
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, ratio
 
 MOST_OUTLIERS = 50
 _NEGLIGIBLE = 1e-10

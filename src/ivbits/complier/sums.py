@@ -21,8 +21,7 @@ from scipy import sparse
 from ivbits.complier.fixed_effects import Elimination, pair_sums
 from ivbits.complier.leverage import inverse_power
 from ivbits.complier.projection import DEPENDENT
-from ivbits.core.arrays import Floats, Indices
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.inference.variance import crosstab, is_small, summed
 
 # The products: 1, the six of the residuals, z times each one's noise, and then z·x times each column that is shown.
@@ -31,7 +30,7 @@ _PAIRS = [(0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)]
 # Cross-products cannot be trusted for a column of which the controls leave less than this share.
 _LEAST_LEFT = 1e-8
 _SLIGHT_LEVERAGE, _MOST_UNIT_SUMS = 1e-3, 2e7
-_MOST_ERROR, _LOOSE_PIVOT, _LARGEST = 0.01, 1 / 3, 1e150
+_MOST_ERROR, _LARGEST = 0.01, 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +91,7 @@ class _Fit(NamedTuple):
     effects: dict[int, Floats]
     masses: list[Floats]
     rank: int
-    pivot: float
+    looseness: float
 
 
 def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequence[bool]) -> Sums | None:
@@ -117,8 +116,7 @@ def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequ
     )
     if (lost > DEPENDENT).any() or not all(1 / _LARGEST < one < _LARGEST for one in (*fourths, *carried)):
         return None
-    # Loosely connected factors put their leverage on the few rows that join them.
-    looseness, share, overlap = max(1 / fit.pivot - 1 / _LOOSE_PIVOT, 0), share / products[ZZ], 0.0
+    share, overlap = share / products[ZZ], 0.0
     robust, nested, people = plain, [*named], counted[0] - sum((one == 1).sum() for one in levels)
     if units:
         heads, own, crossed, *pieces = by_unit
@@ -140,7 +138,7 @@ def sums_of(totalled: Totalled, sizes: Sequence[int], clusters: int, named: Sequ
         overlap = weights @ (most * (total - most) / (1 - total).clip(1e-3) ** 2.5)
         share += weights @ (total - largest[0])
         robust, plain = alone + restored.T @ restored, own.T @ own if clusters else plain
-    if overlap + share * looseness > _MOST_ERROR:
+    if overlap + share * fit.looseness > _MOST_ERROR:
         return None
     terms = (
         1 + fit.rank + sum(int((one > 1).sum()) - 1 for one, no in zip(levels, nested, strict=True) if not no)
@@ -169,13 +167,13 @@ def _fitted(gram: Floats, totals: list[Floats], pairs: list[Any]) -> _Fit | None
     # A factor that is constant within the first one's levels adds nothing.
     others = [at for at in range(1, len(totals)) if (pair[0, at] != 0).sum() > np.count_nonzero(masses[0])]
     effects, lengths = {0: ratio(totals[0], masses[0][:, None])}, np.sqrt(np.diag(gram))
-    pivot = 1.0
+    looseness = 0.0
     if others:
         used = [0, *others]
         equations = Elimination([masses[at] for at in used], [*map(pair.get, combinations(used, 2))])
         left = np.vstack([totals[at] - pair[0, at].T @ effects[0] for at in others])
         first, *rest = equations.effects(left, lambda: lengths)
-        effects, pivot = dict(zip(used, [effects[0] + first, *rest], strict=True)), equations.pivot
+        effects, looseness = dict(zip(used, [effects[0] + first, *rest], strict=True)), equations.looseness
     scale = np.diag(ratio(np.ones(1), lengths))
     within = gram - sum(totals[at].T @ one for at, one in effects.items())
     values, vectors = np.linalg.eigh((scale @ within @ scale)[1:-3, 1:-3])
@@ -185,7 +183,7 @@ def _fitted(gram: Floats, totals: list[Floats], pairs: list[Any]) -> _Fit | None
     if (np.diag(residuals @ within @ residuals.T) <= _LEAST_LEFT * np.diag(gram)[-3:]).any():
         return None
     mixture = np.vstack([basis, residuals, vectors[~clear]])
-    return _Fit(mixture, {at: mixture @ one.T for at, one in effects.items()}, masses, len(basis), pivot)
+    return _Fit(mixture, {at: mixture @ one.T for at, one in effects.items()}, masses, len(basis), looseness)
 
 
 def _products(fit: _Fit, units: int, blocks: Indices, apart: Sequence[int], batch: Batch) -> list[Any]:

@@ -14,8 +14,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri
 
 from ivbits.complier.anderson_rubin import WHOLE_LINE, Pieces
-from ivbits.core.arrays import Floats, Indices, Mask
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, Mask, ratio
 
 # An arc is halved until no t moves by more than this along it. Stopping sooner only keeps the whole arc.
 _TOLERANCE, _MOST_HALVINGS, _MOST_VALUES = 1e-4, 50, 4_000_000

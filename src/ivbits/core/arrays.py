@@ -27,3 +27,11 @@ def normalised(mass: Floats, *axes: int) -> Floats:
     total = mass.sum(axis=axes, keepdims=True)
     uniform = np.full(mass.shape, total.size / max(mass.size, 1))
     return np.asarray(np.divide(mass, total, out=uniform, where=total > 0))
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Divide, with 0 wherever the divisor is 0."""
+    if (positive := bottom > 0).all():
+        return np.asarray(top / bottom, float)
+    shape = np.broadcast_shapes(top.shape, bottom.shape)
+    return np.asarray(np.divide(top, bottom, out=np.zeros(shape), where=positive))

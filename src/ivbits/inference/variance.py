@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ivbits.core.arrays import Floats, Indices, Mask, columns_of
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, Mask, columns_of, ratio
 
 # With fewer rows than this carrying a variance, a robust estimate of it can miss the rows that matter.
 _ROWS_FOR_A_VARIANCE = 10

@@ -12,11 +12,10 @@ from ivbits.complier.estimator import Design, NoVariation, moment_of
 from ivbits.complier.least_squares import LinearModel
 from ivbits.complier.model import MOST_LEVELS_SHOWN, Column, Fitted, Model, level_columns
 from ivbits.complier.projection import Columns
-from ivbits.core.arrays import Floats, Indices, normalised
+from ivbits.core.arrays import Floats, Indices, normalised, ratio
 from ivbits.core.information import conditional_information
 from ivbits.core.table import Table
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
 from ivbits.results.strength import Strength
 from ivbits.tables.regions.region import link_p_value

@@ -9,7 +9,7 @@ import numpy as np
 from ivbits.core.arrays import Floats
 from ivbits.core.information import conditional_information
 from ivbits.data.candidates import Candidate
-from ivbits.inference.design_effect import effective_counts, independent
+from ivbits.tables.regions.design_effect import effective_counts, independent
 from ivbits.tables.regions.independence import deviance_from_independence, pearson
 from ivbits.tables.regions.law import chi2_tail
 

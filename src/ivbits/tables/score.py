@@ -8,7 +8,6 @@ import numpy as np
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
 from ivbits.core.table import Table
-from ivbits.inference.design_effect import effective_counts, independent
 from ivbits.tables.budget import Budget, Plan
 from ivbits.tables.entropy.bracket import bracket
 from ivbits.tables.entropy.witnesses import covering, refine
@@ -17,6 +16,7 @@ from ivbits.tables.model.evidence import Evidence
 from ivbits.tables.model.goal import Effort, Goal, Least
 from ivbits.tables.model.mixture import Mixture
 from ivbits.tables.proofs import Proofs
+from ivbits.tables.regions.design_effect import effective_counts, independent
 from ivbits.tables.regions.independence import pearson
 from ivbits.tables.regions.law import chi2_tail
 

@@ -79,7 +79,7 @@ class Batches:
                 raise InputError(f"The frame can no longer be read ({error}). Read it again.") from error
             raise
         require_same_rows(read, self.rows)
-        if guarded and not np.allclose(np.sum(totals, axis=0), *self._totals, 1e-9, 0, equal_nan=True):
+        if guarded and not np.allclose(np.sum(totals, axis=0), self._totals[0], 1e-9, 0, equal_nan=True):
             raise InputError("The frame has changed since it was read. Read it again.")
 
 

@@ -11,10 +11,9 @@ from ivbits.complier.coding import Coding
 from ivbits.complier.estimator import Design, NoVariation, moment_of
 from ivbits.complier.model import Fitted
 from ivbits.complier.projection import Columns, Projection, orthonormal
-from ivbits.core.arrays import Floats
+from ivbits.core.arrays import Floats, ratio
 from ivbits.core.description import SCARCE
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import Sample
 from ivbits.results.complier import hull
 from ivbits.results.extrapolation import AverageEffect

@@ -16,8 +16,7 @@ import numpy as np
 from scipy.special import expit
 
 from ivbits.complier.projection import orthonormal
-from ivbits.core.arrays import Floats, Indices
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.inference.variance import Sample, indicators, renumbered, summed
 
 # A covariate or a twin with this standard deviation in the log-odds all but decides the treatment.

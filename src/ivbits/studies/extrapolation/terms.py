@@ -5,10 +5,9 @@ from collections.abc import Callable, Collection
 import numpy as np
 from scipy.special import chdtrc
 
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.data.rows import Rows
 from ivbits.errors import InputError
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import indicators, summed
 from ivbits.studies.extrapolation.system import System
 from ivbits.studies.linear.design import sample_of

@@ -12,9 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from ivbits.complier.anderson_rubin import Bias
 from ivbits.complier.estimator import Design, Moment
 from ivbits.complier.projection import Columns, Projection
-from ivbits.core.arrays import Floats, Indices
+from ivbits.core.arrays import Floats, Indices, ratio
 from ivbits.core.parallel import share_out
-from ivbits.inference.design_effect import ratio
 from ivbits.inference.variance import SMALL_BLOCK, is_function, renumbered, spread_over
 from ivbits.studies.linear.learners import DEFAULT, Learner, Lesson, Predict
 from ivbits.studies.nuisance.learners import leftovers

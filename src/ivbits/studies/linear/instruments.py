@@ -8,8 +8,7 @@ from scipy.special import chdtrc
 from ivbits.complier.estimator import Design
 from ivbits.complier.model import Column
 from ivbits.complier.projection import Columns, Projection
-from ivbits.core.arrays import Floats, Indices, columns_of
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, Indices, columns_of, ratio
 from ivbits.inference.variance import Sample, crossed, renumbered, spread_over, summed
 from ivbits.studies.nuisance.learners.features import Features
 
@@ -18,6 +17,7 @@ _CLEAR_TREND = 3.5
 # A leniency has these correlations with the leave-out mean: within judges, and net of the controls. Its slope on that
 # mean is up to this many times as steep within judges, and any steeper if it leaves out more than the row.
 _WITHIN_JUDGES, _OVERALL, _STEEPER = 0.5, 0.7, 1.5
+_BETWEEN_JUDGES = 0.02
 # Rows that tie in a leave-out mean share their treatment: they leave less than this part of its variance.
 _LEFT_BY_TIES = 0.5
 # An arm depends on a covariate if chance would show as much this rarely.
@@ -68,6 +68,11 @@ def judges_of(design: Design, treatment: Floats) -> tuple[int, Indices] | None:
             judge = renumbered(crossed(cluster, *factors))
             pair, within, steep = _within(given.values, treatment, count, judge)
             overall, slope = _fit(design.stage.controls.residuals(pair), count)
+            # A strong instrument within absorbed groups passes those two tests, but its sign is the same between them.
+            means = (summed(judge, count * treatment) / summed(judge, count))[judge]
+            raw = columns_of([given.values, means])
+            if _fit(raw - count @ raw / count.sum(), count)[0] * np.sign(overall) < _BETWEEN_JUDGES:
+                continue
             by_row = abs(steep) < _STEEPER * abs(slope) or len(sample.clusters) > 1
             if abs(overall) > _OVERALL and within * np.sign(overall) > _WITHIN_JUDGES and by_row:
                 return way, judge

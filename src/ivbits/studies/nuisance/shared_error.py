@@ -10,8 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ivbits.core.arrays import Floats
-from ivbits.inference.design_effect import ratio
+from ivbits.core.arrays import Floats, ratio
 from ivbits.inference.mean import Mean
 from ivbits.inference.variance import crossed
 from ivbits.studies.nuisance.fit import Fit

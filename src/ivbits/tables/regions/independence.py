@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, normalised
+from ivbits.core.arrays import Floats, normalised, ratio
 from ivbits.core.table import Table
-from ivbits.inference.design_effect import Response, independent, ratio, two_way, two_way_units
+from ivbits.tables.regions.design_effect import Response, independent, two_way, two_way_units
 
 _EXACT_MEAN_BELOW = 1e9  # With more rows than this, rounding outweighs what the exact mean would add.
 # The even mixture of χ² laws with k - 1 and k degrees is just inside that with k - 0.4.

@@ -20,21 +20,15 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Pair, normalised
+from ivbits.core.arrays import Floats, Pair, normalised, ratio
 from ivbits.core.estimand import Estimand
 from ivbits.core.numbers import proportion
 from ivbits.core.public import Region
 from ivbits.core.table import Table
 from ivbits.errors import InputError, Parameter
-from ivbits.inference.design_effect import (
-    cell_units,
-    dependence_unit,
-    effective_counts,
-    ratio,
-    two_way,
-)
 from ivbits.tables.model.assumptions import Confounded, InfluenceLimit, ModelClass
 from ivbits.tables.model.evidence import Drawn, Evidence, Lost, Merged, Pooled
+from ivbits.tables.regions.design_effect import cell_units, dependence_unit, effective_counts, two_way
 from ivbits.tables.regions.independence import (
     ONE_SIDED_SAVING,
     departures,

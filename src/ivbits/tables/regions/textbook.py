@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, normalised
+from ivbits.core.arrays import Floats, normalised, ratio
 from ivbits.core.estimand import Estimand
-from ivbits.inference.design_effect import independent, ratio, two_way
+from ivbits.tables.regions.design_effect import independent, two_way
 from ivbits.tables.regions.law import Law
 
 # At this step, a count of zero is covered as by an exact interval. A second group smooths it, so it fades sooner.

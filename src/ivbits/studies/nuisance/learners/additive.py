@@ -31,7 +31,8 @@ _NEWTON_STEPS, _NEWTON_TOLERANCE, _HALVINGS = 30, 2e-3, 20
 class Additive:
     """A fitted model of the chance of a binary target, or of the mean of any other.
 
-    With a `start` that was fitted to the same rows, it has that one's terms already, and grows no tree of its own.
+    With a `start` that was fitted to the same rows, it has that one's terms already, and grows no tree. One that
+    needed boxes is no start: inheriting them makes a benchmark too small where only part of a step was found.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Additive:
         grows: bool,
         start: "Additive | None" = None,
     ) -> None:
-        self._binary = binary
+        self._binary, start = binary, None if start and start._terms.has_boxes else start
         self._terms: Terms = start._terms.inherited() if start else Terms(features, weight)
         self._centre, self._scale = (0.0, 1.0) if binary else (float(target.mean()), float(target.std()))
         target, fitted = (target - self._centre) / self._scale, np.zeros(len(target))

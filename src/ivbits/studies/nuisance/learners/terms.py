@@ -108,6 +108,10 @@ class Terms:
         self._body = np.sort(features.places, axis=0)[[tail, -1 - tail]]
         self._cell_shares = np.bincount(features.cell, weight, features.cells) / weight.sum()
 
+    @property
+    def has_boxes(self) -> bool:
+        return self._boxes is not None
+
     def inherited(self) -> "Terms":
         """Return a copy that can grow apart. A curve in the index belongs to its slopes, and is left out."""
         other = copy(self)
@@ -182,7 +186,7 @@ class Terms:
             nodes = in_nodes(tree.fit(features.places[few], target[few], check_input=False), features)
             clear = np.flatnonzero((residual.value @ nodes) ** 2 > _NEW_BOX * (residual.variance @ nodes))
             self._boxes = (tree, clear) if len(clear) else None
-        return self._boxes is not None
+        return self.has_boxes
 
     def bend(self, features: Features, residual: Residual, slopes: Floats) -> bool:
         """Add a curve in the terms' fitted sum, if the residuals call for it, and say whether they do.

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ivbits.core.arrays import Floats, Indices, normalised
+from ivbits.core.arrays import Floats, Indices, normalised, ratio
 from ivbits.core.table import Table
 from ivbits.core.weights import Clusters
 
@@ -99,14 +99,6 @@ def two_way_units(table: Table, response: Response) -> Floats:
 def independent(layers: Floats) -> Floats:
     """Return the counts with the same margins under which the last two axes are independent."""
     return np.asarray(layers.sum(axis=-1, keepdims=True) * normalised(layers.sum(axis=-2, keepdims=True), -1))
-
-
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """Divide, with 0 wherever the divisor is 0."""
-    if (positive := bottom > 0).all():
-        return np.asarray(top / bottom, float)
-    shape = np.broadcast_shapes(top.shape, bottom.shape)
-    return np.asarray(np.divide(top, bottom, out=np.zeros(shape), where=positive))
 
 
 def _squares(table: Table) -> Floats:
