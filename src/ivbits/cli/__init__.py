@@ -1,5 +1,7 @@
 """The command line: arguments, printing and exit codes. It loads no solver until a command runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,10 +12,15 @@ from ivbits.cli.commands import program
 from ivbits.cli.console import as_option, complain, prepare_streams
 from ivbits.errors import InputError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command. Exit with 0 for any result, 2 for bad input, 130 on Ctrl-C and 1 for any other failure."""
     prepare_streams()
+    # Searching the libraries' objects for garbage, as they load and again on leaving, takes a tenth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         program.main(arguments or ["--help"], "ivbits", standalone_mode=False, obj=arguments)

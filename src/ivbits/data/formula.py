@@ -45,6 +45,9 @@ def parse(text: object) -> Formula:
     try:
         parts, formula = _parts(text), Formula()
         for role, source in parts.items():
+            if re.fullmatch(r"\s*`[^`]*`(\s*\+\s*`[^`]*`)*\s*", source):  # Most parts only list columns.
+                formula.roles[role] = list(dict.fromkeys(re.findall("`([^`]*)`", source)))
+                continue
             formula.roles[role] = [
                 _name(formula, term, role) for term in _terms(source, role, parts["fixed_effects"] != "1")
             ]
@@ -91,6 +94,8 @@ def _python(code: str) -> str:
 def _terms(source: str, role: str, absorbed: bool) -> list[Any]:
     import formulaic
 
+    if source.strip() == "1":
+        return []
     # As in fixest, v^2 is a square, and a^b has a level for each pair of values.
     source = re.sub(
         r"(`[^`]*`|\{[^{}]*\}) (?:\^|\*\*) ([\d.]+)", lambda one: f"I({one[1].strip('{}')}**{one[2]})", source
