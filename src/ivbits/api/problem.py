@@ -9,6 +9,7 @@ from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumed, Assumptions
 from ivbits.core.description import Description
 from ivbits.core.estimand import Asked, Estimand
+from ivbits.core.parallel import one_thread
 from ivbits.core.progress import showing
 from ivbits.core.public import Region
 from ivbits.core.table import Table
@@ -113,9 +114,10 @@ def pose(
             assumed = assumed | {"exchangeable": True}
         assumptions = _assumptions(data.description, confounding, assumed)
         if outcome_range is not None or (table := data.as_table()) is None:
-            yield StudyProblem(
-                data, assumptions, bool(assumed.get("exchangeable")), alpha, region, work.factor
-            )
+            with one_thread():
+                yield StudyProblem(
+                    data, assumptions, bool(assumed.get("exchangeable")), alpha, region, work.factor
+                )
         else:
             problem = TableProblem(table, assumptions, alpha, region, work)
             problem.needs_contrast = False

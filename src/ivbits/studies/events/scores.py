@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ivbits.core.arrays import Floats, Indices
+from ivbits.core.parallel import share_out
 from ivbits.data.rows import Rows
 from ivbits.inference.mean import Estimate
 from ivbits.studies.events.certificates import Certificates, Objective, Scores
@@ -112,11 +113,14 @@ class Events:
         found, members = Scores(*np.zeros((2, len(rows)))), goal.members(rows)
         # A fold with none of a subgroup in the sample has no certificates, so it takes the worst score.
         found.values[members] = min(goal.treated, 0) + min(goal.control, 0)
-        for fold in range(self._study.folds):
+
+        def score(fold: int) -> None:
             if (repeat, fold) in certificates and len(held := np.flatnonzero(members & (folds == fold))):
                 found.values[held], found.drops[held] = self._scores(
                     certificates[repeat, fold], tables.take(held), rows, repeat, held
                 )
+
+        share_out([partial(score, fold) for fold in range(self._study.folds)])
         found.values[members & (rows.x == self._pair[1])] += min(goal.counterfactual, 0)
         return found
 

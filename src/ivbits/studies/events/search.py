@@ -40,7 +40,9 @@ class Setting(NamedTuple):
 @compiled
 def _choose(values: Floats, heat: float) -> float:
     """Return the least Σ p·values − heat·H(p), and write that p over the values."""
-    least, total = values.min(), 0.0
+    least, total = math.inf, 0.0
+    for i in range(len(values)):  # The array's own `min` is slower.
+        least = min(least, values[i])
     for i in range(len(values)):
         values[i] = math.exp((least - values[i]) / heat) if least < values[i] else 1.0
         total += values[i]
