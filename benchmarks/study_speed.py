@@ -4,6 +4,7 @@ Set IVBITS_DATA to a folder with judges_stevenson.csv.gz, and IVBITS_BASELINE to
 rows. The Parquet file takes 7 GB of the temporary folder.
 """
 
+import compileall
 import itertools
 import os
 import subprocess
@@ -102,6 +103,8 @@ def linear(rows, effects, instruments):
 
 
 def judges(path):
+    # An installed package has its bytecode, as the peer does, but a checkout may not.
+    compileall.compile_dir(Path(ivbits.__file__).parent, quiet=1)
     formula = "guilt ~ 1 | bailDate | jail3 ~ C(judge_pre)"
     peer = f"import pandas, pyfixest; pyfixest.feols({formula!r}, pandas.read_csv({str(path)!r}), 'hetero').confint()"
     commands = ["-m", "ivbits", "complier", str(path), "--formula", formula], ["-c", peer]

@@ -57,11 +57,13 @@ def moments_of(stage: FirstStage, responses: Floats, noise: Floats) -> Moments:
     """Return the moments of instruments that each have a column. `noise` is the responses, restored."""
     assert stage.net is not None
     sample, basis = stage.sample, stage.basis
+    weighted = (sample.weight != 1).any()
+    gram = Sample(sample.weight, sample.count).covariance(basis) if weighted else np.eye(stage.rank)
     return Moments(
         (responses.T * sample.mass) @ basis,
         covariance_of(stage.units, basis, noise),
         stage.loadings,
         sample.spread(noise),
-        Sample(sample.weight, sample.count).covariance(basis),
+        gram,
         sample.doubt(stage.net, responses),
     )

@@ -113,7 +113,7 @@ def _pieces(ends: Floats, angles: Floats, kept: Mask) -> Pieces:
     at = np.flatnonzero(kept)
     if not (kept[0] or kept[-1]):
         return ((float(ends[at[0]]), float(ends[at[-1] + 1])),) if len(at) else ()
-    at = np.union1d(at, [0, len(kept) - 1])
+    at = np.flatnonzero(np.r_[True, kept[1:-1], True])
     gaps = angles[at[1:]] - angles[at[:-1] + 1]
     before, after = at[gaps.argmax() :][:2]
     return (

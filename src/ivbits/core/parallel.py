@@ -14,6 +14,9 @@ from ivbits.core.progress import advance
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+# Once glibc has freed a block this large, it reuses smaller ones. Else a fifth of the time goes to page faults.
+bytes(31 * 2**20)
+
 
 @cache
 def cores() -> int:

@@ -27,8 +27,8 @@ class Groups:
         people: The rows, or their weights if there are any.
     """
 
-    def __init__(self, fetched: Fetched, *, whole: bool) -> None:
-        self.fetched, self.whole = fetched, whole
+    def __init__(self, fetched: Fetched, *, whole: bool = True) -> None:
+        self.fetched, self.whole = fetched, whole and len(fetched["rows"]) <= MOST_GROUPS
         self.rows = self.figure("rows")
         self.powers = [
             [self.figure(name) for name in fetched if name.startswith(f"power{power}")] or [self.rows]
@@ -42,8 +42,16 @@ class Groups:
 
 def count(source: Source, frame: Frame, columns: Sequence[Column]) -> Groups:
     """Count the rows by all the columns together."""
-    keyed, figures = _with_figures(with_keys(frame, columns), columns)
-    groups = _aggregate(source, keyed, _keys(columns), figures, any(one.role == "time" for one in columns))
+    first, *others = [one for one in columns if not one.keyless] or columns
+    if frame.implementation.is_pyarrow() and not (others or first.measured):
+        # A query takes longer to plan than this to run, which matters with hundreds of variants.
+        values, rows = frame.to_native()[first.key].value_counts()[: MOST_GROUPS + 1].flatten()
+        groups = Groups({first.key: values.to_pylist(), "rows": rows.to_pylist()})
+    else:
+        keyed, figures = _with_figures(with_keys(frame, columns), columns)
+        groups = _aggregate(
+            source, keyed, _keys(columns), figures, any(one.role == "time" for one in columns)
+        )
     groups.fetched |= {column.key: [0] * len(groups.rows) for column in columns if column.keyless}
     return groups
 
@@ -117,5 +125,4 @@ def _aggregate(source: Source, keyed: Frame, keys: list[str], figures: list[str]
     totals = [{"least": nw.min, "most": nw.max}.get(name.split("_")[0], nw.sum)(name) for name in figures]
     groups = keyed.group_by(keys).agg(totals).head(MOST_GROUPS + 1) if keys else keyed.select(totals)
     # Weights for censoring add up alike only in one order.
-    fetched = source.fetch(groups.sort(keys) if ordered else groups)
-    return Groups(fetched, whole=len(fetched["rows"]) <= MOST_GROUPS)
+    return Groups(source.fetch(groups.sort(keys) if ordered else groups))

@@ -48,7 +48,7 @@ def _choose(values: Floats, heat: float) -> float:
         total += values[i]
     for i in range(len(values)):
         values[i] /= total
-    return least - heat * math.log(total)  # type: ignore[no-any-return]
+    return least - heat * math.log(total)
 
 
 @compiled
