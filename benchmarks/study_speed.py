@@ -36,7 +36,8 @@ LINEAR = [
     (5000, (), 200),
     (50_000, (100,), 200),
 ]
-# Each runs in a process of its own, so that either checkout can be imported, and its memory measured.
+# Each runs in a process of its own, so that either checkout can be imported, and its memory measured. That is read
+# from Linux's own record, since `getrusage` would report the parent's.
 _ANALYZE = """
 import sys, time, pandas, ivbits
 rows = pandas.read_parquet(sys.argv[1])
@@ -47,10 +48,10 @@ ivbits.analyze(ivbits.adjust(rows, **roles), like="v0")
 print(time.perf_counter() - start)
 """
 _STREAM = """
-import resource, sys, time, ivbits
+import pathlib, sys, time, ivbits
 start = time.perf_counter()
 ivbits.complier_effect(ivbits.adjust(sys.argv[1], formula=sys.argv[2], cluster=sys.argv[3:]))
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+print(time.perf_counter() - start, int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6)
 """
 
 
