@@ -51,7 +51,8 @@ _STREAM = """
 import pathlib, sys, time, ivbits
 start = time.perf_counter()
 ivbits.complier_effect(ivbits.adjust(sys.argv[1], formula=sys.argv[2], cluster=sys.argv[3:]))
-print(time.perf_counter() - start, int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6)
+peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+print(time.perf_counter() - start, int(peak) / 1e6)
 """
 
 

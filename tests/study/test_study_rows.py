@@ -183,3 +183,21 @@ def test_the_command_line_adjusts(frame, tmp_path, capsys):
         main(["complier", str(tmp_path / "a.csv"), *given.split()])
     described = json.loads(capsys.readouterr().out)["table"]
     assert (described["covariates"], described["clusters"]) == (["v0", "town", "day"], {"firm": 40})
+
+
+def test_hashed_ids_and_another_byte_order_give_the_same_answer():
+    random = np.random.default_rng(0)
+    z, site = random.integers(2, size=400), random.integers(20, size=400)
+    x = z + site / 5 + random.normal(size=400)
+    plain = pd.DataFrame({"z": z, "site": site, "x": x, "y": x + site + random.normal(size=400)})
+    odd = plain.assign(site=site.astype("u8") + np.uint64(2**63), z=z.astype(">i4"), x=x.astype(">f8"))
+    one, other = (
+        ivbits.complier_effect(ivbits.adjust(rows, formula="y ~ 1 | site | x ~ z")) for rows in (plain, odd)
+    )
+    assert other.interval == pytest.approx(one.interval)
+
+
+def test_text_that_was_decoded_wrongly_is_refused():
+    rows = pd.DataFrame({"z": [0, 1], "x": [0, 1], "y": pd.Series(["a\udc80", "b"], dtype=object)})
+    with pytest.raises(ivbits.InputError, match="'y' holds broken text"):
+        ivbits.tabulate(rows, instrument="z", treatment="x", outcome="y")

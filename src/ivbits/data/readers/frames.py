@@ -131,6 +131,8 @@ def _plain_pandas(column: Any) -> Any:
     column = column.sparse.to_dense() if isinstance(column.dtype, SparseDtype) else column
     if column.dtype.kind == "m":  # Narwhals would drop the last digits.
         return column / timedelta(seconds=1)
+    if not getattr(column.dtype, "isnative", True):
+        column = column.astype(column.dtype.newbyteorder())
     if column.dtype.kind in "iufM":
         return column.astype(float) if column.dtype == "longdouble" else column
     if nw.dependencies.is_pandas_series(column):
@@ -138,7 +140,12 @@ def _plain_pandas(column: Any) -> Any:
             column = column.astype(object)
         if column.dtype.name in ("object", "category") and infer_dtype(column) != "string":
             column = column.map(as_text, na_action="ignore")
-        return column.astype("string[pyarrow]")
+        try:
+            return column.astype("string[pyarrow]")
+        except UnicodeError:
+            raise InputError(
+                f"The column {column.name!r} holds broken text. Read its file with the right encoding."
+            ) from None
     return column.astype("string")
 
 

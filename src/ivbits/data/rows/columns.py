@@ -49,7 +49,9 @@ class Decoder:
             return
         axis = axis or axis_of(tally, column)
         self.variable, self.notes, self.blanks = axis.variable, axis.notes, tally.unusable(column)
-        self.keys, self.positions = _unsigned_zero(pa.array(tally.values[column])), axis.positions
+        values, self.positions = tally.values[column], axis.positions
+        hashes = column.field.kind == "integer" and max(filter(None, values), default=0) >= 2**63
+        self.keys = _unsigned_zero(pa.array(values, pa.uint64() if hashes else None))
         if column.dates and not column.measured:
             labels = nw.from_native(pa.table({"label": [*map(str, self.variable.levels)]}))
             days = with_days(labels, nw.col("label"), column.dates, "day").to_native()["day"]
