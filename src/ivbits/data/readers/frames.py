@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 
 from ivbits.data.labels.numbers import EITHER_WAY
 from ivbits.data.labels.spelling import plain_number
@@ -131,7 +132,7 @@ def _plain_pandas(column: Any) -> Any:
     column = column.sparse.to_dense() if isinstance(column.dtype, SparseDtype) else column
     if column.dtype.kind == "m":  # Narwhals would drop the last digits.
         return column / timedelta(seconds=1)
-    if not getattr(column.dtype, "isnative", True):
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
         column = column.astype(column.dtype.newbyteorder())
     if column.dtype.kind in "iufM":
         return column.astype(float) if column.dtype == "longdouble" else column
