@@ -1,6 +1,5 @@
 """The command line: arguments, printing and exit codes. It loads no solver until a command runs."""
 
-import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -18,9 +17,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command. Exit with 0 for any result, 2 for bad input, 130 on Ctrl-C and 1 for any other failure."""
     prepare_streams()
-    # Searching the libraries' objects for garbage, as they load and again on leaving, takes a tenth of a short run.
+    # Searching the libraries' objects for garbage as they load would slow a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         program.main(arguments or ["--help"], "ivbits", standalone_mode=False, obj=arguments)

@@ -57,7 +57,7 @@ class Decoder:
             days = with_days(labels, nw.col("label"), column.dates, "day").to_native()["day"]
             self.variable = replace(self.variable, codes=tuple(days.to_pylist()))
         self._table = None
-        if pa.types.is_integer(self.keys.type) and not self.keys.null_count:
+        if pa.types.is_signed_integer(self.keys.type) and not self.keys.null_count:
             # A table of all whole numbers in the range is several times quicker than a search. Beyond it are no levels.
             keys = self.keys.to_numpy()
             self._least = int(keys.min()) - 1
