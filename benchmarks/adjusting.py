@@ -119,7 +119,7 @@ def misses(question, rows, covariates, shape, studies, sample=reading.MOST_SAMPL
         if question == "complier":
             bare = ask(design.study(rows, [rows, seed], outcome=outcome, linear=True))
         else:
-            with patch.object(study, "learns", False):
+            with patch.object(type(study), "learns", False):
                 bare = ask(study)
         found.append([bare, ask(study)])
     lower, upper = np.transpose(found)
