@@ -50,7 +50,7 @@ class Decoder:
         axis = axis or axis_of(tally, column)
         self.variable, self.notes, self.blanks = axis.variable, axis.notes, tally.unusable(column)
         values, self.positions = tally.values[column], axis.positions
-        hashes = column.field.kind == "integer" and max(filter(None, values), default=0) >= 2**63
+        hashes = column.field.kind == "integer" and max(map(int, filter(None, values)), default=0) >= 2**63
         self.keys = _unsigned_zero(pa.array(values, pa.uint64() if hashes else None))
         if column.dates and not column.measured:
             labels = nw.from_native(pa.table({"label": [*map(str, self.variable.levels)]}))
