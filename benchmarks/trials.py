@@ -174,7 +174,7 @@ def per_unit(strength, slope, variants, draws, n=3000):
 
 
 def run(quick):
-    draws = 2 if quick else 400
+    draws = 20 if quick else 400
     for design in CENSORING:
         yield censoring(design, 0.6, draws)
     yield censoring("by all, linear", 0.6, draws, yearly=True)
