@@ -244,3 +244,16 @@ def test_a_strong_instrument_in_a_panel_is_no_leniency(cluster):
     rows["x"] = rows.z + rng.normal(size=6000) / 3
     found = complier_effect(ivbits.adjust(rows, formula="y ~ 1 | worker | x ~ z", cluster=cluster))
     assert found.judges is None and found.estimate == pytest.approx(found.two_stage.value)
+
+
+def test_a_negative_two_way_variance_leaves_a_comparison_unbounded():
+    """The outcomes cancel within each cluster of either way, and not within their cells."""
+    first, second, z, _ = np.indices((6, 6, 2, 5)).reshape(4, -1)
+    x = z * (np.arange(len(z)) % 5 > 0)
+    rows = pd.DataFrame(
+        {"a": first, "b": second, "z": z, "x": x, "y": x * (1.5 + (-1.0) ** (first + second))}
+    )
+    study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", cluster=["a", "b"])
+    found = ivbits.complier_effect(study)
+    assert found.adherence.as_treated.interval == (-np.inf, np.inf)
+    assert "every value" in str(found)

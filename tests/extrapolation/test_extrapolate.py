@@ -111,6 +111,14 @@ def test_a_weak_product_proves_nothing_though_the_instrument_is_strong():
     assert "proves nothing" in str(found)
 
 
+def test_an_analysis_of_an_irrelevant_instrument_prints():
+    rows = drawn(1000)
+    rows["z"] = np.random.default_rng(2).permutation(rows.z)
+    found = ivbits.analyze(study_of(rows), like="v")
+    assert math.isnan(found.extrapolation.estimate)
+    assert "proves nothing" in str(found)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_under_one_sided_noncompliance_the_treated_are_the_compliers(reverse):
     rows = drawn()

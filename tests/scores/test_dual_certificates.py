@@ -1,8 +1,9 @@
 """The scores' exact means under known models, with no sampling."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from scipy.special import rel_entr
+from scipy.special import ndtr, rel_entr
 
 import ivbits
 from ivbits.studies.events.certificates import Objective
@@ -78,3 +79,16 @@ def test_bold_certificates_reach_the_sharp_bounds(name, bits, exchangeable, shar
         (certificates,) = objective.certify([groups], ceilings.multipliers(rates))
         found = mean_scores(certificates, chances(joint), joint)[0] - rates @ ceilings.nats
         assert sign * end - 1e-3 < found < sign * end + 1e-4
+
+
+def test_a_large_sample_of_four_arms_and_three_doses_gets_its_bounds():
+    """Many states are then linearly dependent, and the search must see that none of them gains."""
+    rng, people = np.random.default_rng(0), 25_000
+    z, (v, u, take_up, noise) = rng.integers(4, size=people), rng.normal(size=(4, people))
+    x = np.digitize(1.3 * z + 0.5 * (v + u) + 0.7 * take_up - 1.4, [0, 1])
+    rows = {"z": z, "x": x, "y": 1 * (0.5 * (x + v + u) + noise > 2.6), "v": v}
+    study = ivbits.adjust(
+        pa.table(rows), instrument="z", treatment="x", outcome="y", covariates="v", linear=True
+    )
+    lower, upper = ivbits.bounds(study, treated=2, control=0).interval
+    assert -0.1 < lower < np.diff(ndtr((np.array([0, 1]) - 2.6) / 1.5**0.5))[0] < upper < 0.35

@@ -1,5 +1,6 @@
 """What a trial of two arms reports beside the complier effect."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -71,10 +72,10 @@ def adherence_of(
     whole = not table.follow_up or table.n + table.follow_up.censored == people.sum()
     if not whole or people.sum(axis=1).min() < FEWEST_SHOWN:
         return None
-    differences = (
-        None
-        if one is None
-        else Difference(one.value, (one.value - critical * one.error, one.value + critical * one.error))
-        for one in (part() for part in parts)
-    )
+    differences = (one and _wald(one, critical) for one in (part() for part in parts))
     return Adherence(tuple(tuple(map(round, row)) for row in people), tuple(outcomes), *differences)
+
+
+def _wald(slope: Coefficient, critical: float) -> Difference:
+    margin = math.inf if math.isnan(slope.error) else critical * slope.error
+    return Difference(slope.value, (slope.value - margin, slope.value + margin))

@@ -213,7 +213,7 @@ def extrapolated(found: Extrapolation) -> Row:
     )
     return Row(
         "Extrapolated ATE",
-        span(found.bounds) * (not found.failure),
+        "" if found.failure else span(found.bounds),
         span(found.interval),
         [
             *names(Assumptions(), found.table),

@@ -23,7 +23,7 @@ from ivbits.optimize.compiled import compiled
 
 _SWEEPS, _ALTERNATIONS = 40, 2
 _COLDEST, _RIDGE = 1e-12, 1e-13
-_LARGE = 30.0  # (K + c/K)² is K² + 2·c, but for a term that is then negligible.
+_LARGE = 30.0  # (K + c/K)² is K² + 2·c, but for a term that scales c by 1 + c/K².
 # The four corners are tried in every sweep, and the rest only before giving up.
 _STARTS = np.array([*np.ndindex(2, 2), *itertools.product((0.03, 0.3, 0.7, 0.97), repeat=2)])
 
@@ -156,12 +156,17 @@ def mix(
             gram[new] = gram[:, new] = columns @ columns[new]
             size, added = _reweigh(gram, mu, active, size + 1, factor), True
             misfit, total = mu @ columns, mu.sum()
+            if not 0 < total < math.inf:  # Rounding broke the solve, so the last dual variables stay.
+                mu[:] = 0.0
+                return value
             level = value = mu @ costs / total
+            # Without that scale, states in use would seem to gain, and would join again without end.
+            scale = 1 + level / _LARGE**2
             for cell in range(table.size):
                 miss = misfit[cell] / total
-                net[cell] += duals[cell] + roots[cell] * miss
-                duals[cell] = -roots[cell] * miss
-                level, value = level + miss**2 - duals[cell] * target[cell], value + miss**2 / 2
+                net[cell] += duals[cell] + roots[cell] * miss / scale
+                duals[cell] = -roots[cell] * miss / scale
+                level, value = level + miss**2 / scale - duals[cell] * target[cell], value + miss**2 / 2
         if thorough and not added:
             break
         thorough = not added
