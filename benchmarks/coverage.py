@@ -136,7 +136,7 @@ def answers(setting: Setting, seed: int) -> list[list[float]]:
     """Return, for each question, one study's interval and estimated bounds, which are NaN if it is falsified."""
     study = setting.study(seed)
     found = [ivbits.bounds(study, **_keywords(setting, question)[0]) for question in setting.questions]
-    return [[*one.interval, *one.outer] if one.interval else [np.nan] * 4 for one in found]
+    return [[*(one.interval or [np.nan] * 2), *(one.outer or [np.nan] * 2)] for one in found]
 
 
 def summary(setting: Setting, found: list[list[list[float]]]) -> list[dict[str, Any]]:
