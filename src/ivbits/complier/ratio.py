@@ -89,7 +89,7 @@ def ratio_of(model: Model, coding: Coding, difference: ComplierEffect, name: Rat
 def _with_unseen(moment: Moment, critical: float, times: float = 1.0) -> Pieces:
     """Invert the test. Too few events understate a variance, so that side gains `critical`² events, as in Wilson's."""
     count, squares = moment.sample.count, (moment.sample.weight * moment.index) ** 2
-    unseen = critical**2 * (count @ squares**2) / (count @ squares)
+    unseen = critical**2 * (count @ squares**2) / (count @ squares or 1.0)
     sign = math.copysign(1, moment.score.totals.sum())
     guards = (Bias(-sign * one, np.diag(unseen * one)) for one in np.eye(2))
     return invert(replace(moment.score, biases=(*moment.score.biases, *guards)), times * critical)
