@@ -221,3 +221,12 @@ def test_the_command_line_takes_a_benchmark(tmp_path):
     assumed = json.loads(CliRunner().invoke(program, words, obj=words).stdout)["bounds"]["assumptions"]
     assert (assumed["like"], assumed["times"], assumed["exchangeable"]) == (["site"], 2, True)
     assert CliRunner().invoke(program, [*words, "--not-exchangeable"], obj=words).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["falsify", "least_influence", "common_entropy", "potential_outcomes", "bounds"]
+)
+def test_what_needs_levels_says_that_the_treatment_is_continuous(name):
+    study = ivbits.adjust(people(400), covariates=["site"], **ROLES | {"treatment": "amount"})
+    with pytest.raises(ivbits.InputError, match="'amount' is continuous"):
+        getattr(ivbits, name)(study)

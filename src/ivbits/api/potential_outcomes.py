@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from ivbits.api.problem import Problem, pose
 from ivbits.core.assumptions import Assumed
+from ivbits.core.defaults import discrete_treatment
 from ivbits.core.numbers import proportion
 from ivbits.core.public import Region
 from ivbits.core.ranges import quantile
@@ -67,7 +68,7 @@ def potential_outcomes(
     """
     orders = [proportion("Each quantile", order) for order in quantiles]
     with pose(table, confounding, assumed, alpha, region, budget, progress) as problem:
-        variable = problem.table.treatment
+        variable = discrete_treatment(problem.table)
         chosen = (
             variable.levels
             if treatments is None

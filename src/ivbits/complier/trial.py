@@ -72,7 +72,7 @@ def adherence_of(
     whole = not table.follow_up or table.n + table.follow_up.censored == people.sum()
     if not whole or people.sum(axis=1).min() < FEWEST_SHOWN:
         return None
-    differences = (one and _wald(one, critical) for one in (part() for part in parts))
+    differences = (_wald(one, critical) if one else None for one in (part() for part in parts))
     return Adherence(tuple(tuple(map(round, row)) for row in people), tuple(outcomes), *differences)
 
 

@@ -13,17 +13,22 @@ Described = Table | Description
 _MOST_LISTED = 12
 
 
+def discrete_treatment(table: Described) -> Variable:
+    """Return the treatment, which must have levels."""
+    if not len(table.treatment):
+        raise InputError(
+            f"This compares levels of the treatment, but {table.treatment.name!r} is continuous. Cut it with ",
+            Parameter("bins"),
+            ", or ask for the complier effect.",
+        )
+    return table.treatment
+
+
 def contrast(
     table: Described, treated: Level | None, control: Level | None, *, compares: bool = True
 ) -> tuple[int, int]:
     """Return the positions of the treated level and the control, which is arbitrary unless it `compares`."""
-    treatment = table.treatment
-    if not len(treatment):
-        raise InputError(
-            f"This compares two levels of the treatment, but {treatment.name!r} is continuous. Cut it with ",
-            Parameter("bins"),
-            ", or ask for the complier effect.",
-        )
+    treatment = discrete_treatment(table)
     treated_at, control_at = (None if one is None else treatment.position(one) for one in (treated, control))
     paired = len(treatment) == 2 or treatment.cuts is not None or treatment.posed
     known = treatment.baseline if control_at is None else control_at

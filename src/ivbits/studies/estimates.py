@@ -10,6 +10,7 @@ import numpy as np
 
 from ivbits.core.arrays import Pair
 from ivbits.core.assumptions import Assumptions
+from ivbits.core.defaults import discrete_treatment
 from ivbits.core.description import Description
 from ivbits.core.estimand import Estimand
 from ivbits.core.numbers import proportion
@@ -199,7 +200,8 @@ class Estimates:
         if limit and estimand is not None and isinstance(method := self.method(estimand), Means):
             # A mean's limit is on variance, which says nothing of events. They still test the instrument.
             return [Request(method, Goal(), limit), *self.tests(limit.lifted())]
-        sizes = np.bincount(self.study.sample.x, minlength=self.study.x.levels or 0)
+        levels = len(discrete_treatment(self.study.description))
+        sizes = np.bincount(self.study.sample.x, minlength=levels)
         control, treated = sorted(np.argsort(-sizes, kind="stable")[:2].tolist())
         return [Request(self.events(event, treated, control), Goal(), limit) for event in _splits(self.study)]
 
