@@ -110,3 +110,14 @@ def test_a_placebo_fails_only_if_the_covariates_do_not_explain_it(tmp_path, caps
         main(["balance", str(tmp_path / "rows.csv"), *options.split()])
     found = json.loads(capsys.readouterr().out)["balance"]
     assert (found["imbalanced"], found["failed_placebos"]) == (["age"], ["unsound"])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_an_event_that_holds_for_all_of_two_judges_cases_has_no_negative_variance(seed):
+    rng = np.random.default_rng(seed)
+    judge = rng.integers(12, size=60)
+    x = 1 * (rng.random(60) < judge / 8)
+    rows = pd.DataFrame({"z": [f"J{one}" for one in judge], "x": x, "y": rng.normal(size=60)})
+    study = ivbits.adjust(rows, instrument="z", treatment="x", outcome="y", repeats=1)
+    assert not ivbits.falsify(study, no_defiers=True).falsified

@@ -122,7 +122,7 @@ def _pair(
     noise, totals = groups.restored(residuals), sample.mass * instrument @ residuals @ signs
     typical = (summed(group, sample.mass * sample.weight * instrument**2) / groups.effects.sizes)[group]
     robust = signs.T @ sample.covariance(instrument[:, None] * noise) @ signs
-    pooled = np.diag(signs.T @ ((noise.T * (sample.mass * typical)) @ noise) @ signs)
+    pooled = np.diag(signs.T @ ((noise.T * (sample.mass * typical)) @ noise) @ signs).clip(0)
     # Each variance alone fails in one tail when an arm is small and an event is rare.
     errors = np.sqrt(np.maximum(np.diag(robust), pooled) + allowance * pooled)
     live = errors > 1e-6 * errors.max()
