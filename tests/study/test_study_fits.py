@@ -173,6 +173,16 @@ def test_transforms_are_left_out_with_their_covariate():
         study.influence("y")
 
 
+def test_the_findings_name_the_transforms_in_a_benchmark():
+    frame = Design(2, "linear").draw(3000, 0)
+    study = ivbits.adjust(
+        frame.assign(square=frame.v0**2), **ROLES, covariates=["v0", "v1", "square"], linear=True
+    )
+    assert "influence of a twin of v0 (with square)" in " ".join(
+        str(ivbits.analyze(study, like="v0")).split()
+    )
+
+
 def test_noise_is_refused_as_a_benchmark_and_a_noisy_part_is_taken_high():
     frame = (
         Design(2, "linear", selection=0)

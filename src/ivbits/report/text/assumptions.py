@@ -101,10 +101,9 @@ def _likeness(assumed: Assumptions, data: Data) -> Stated:
     transforms = listed(getattr(assumed.benchmark, "covariates", ())[len(like) :])
     shares = zip(like, getattr(assumed.benchmark, "unexplained", ()), strict=False)
     own = listed(f"{share:.0%} of {name}" for name, share in shares if share is not None)
-    said = f"at most the influence of {twins} of {names}"
+    said = f"at most the influence of {twins} of {names}{transforms and f' (with {transforms})'}"
     return f"a confounder with {said}", joined(
-        f"Hidden confounding, of any kind, has {said}{transforms and f' (with {transforms})'}"
-        f"{limits and f': {limits}, whose error is allowed for'}.",
+        f"Hidden confounding, of any kind, has {said}{limits and f': {limits}, whose error is allowed for'}.",
         unlimited
         and f"No limit follows on the {unlimited}: {names} tells so much that {twins} could explain all the rest.",
         "A twin is an independent factor that acts like the part which the other covariates leave "
